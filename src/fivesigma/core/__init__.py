@@ -1,0 +1,1 @@
+"""Samples, results, significances, seeds, errors and threads."""

@@ -1,0 +1,25 @@
+"""The error for input that cannot be used, and the checks that several calls share."""
+
+import math
+from numbers import Integral, Real
+
+
+class InputError(ValueError):
+    """Input that cannot give a right answer. The message names the cause and the remedy."""
+
+
+def positive_number(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name}={value!r} must be a positive, finite number.")
+    return float(value)
+
+
+def whole_number(name: str, value: object, lowest: int, highest: float = math.inf) -> int:
+    is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not is_whole or not isinstance(value, Real):
+        raise InputError(f"{name}={value!r} must be a whole number.")
+    number = int(math.trunc(value))
+    if not lowest <= number <= highest:
+        limits = f"{lowest:,} or more" if highest == math.inf else f"{lowest:,} to {highest:,}"
+        raise InputError(f"{name}={value!r} is out of range; give {limits}.")
+    return number

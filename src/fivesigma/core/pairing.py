@@ -1,0 +1,92 @@
+"""Making two samples comparable: the same columns, in the same order."""
+
+from typing import Any
+
+from fivesigma.core.errors import InputError
+from fivesigma.core.sample import Sample, effective_size, with_dropped
+
+MAX_COLUMNS = 1000
+MIN_EFFECTIVE_EVENTS = 2
+
+
+def paired_samples(a: Any, b: Any) -> tuple[Sample, Sample]:
+    """Both inputs as checked samples, with b's columns in a's order."""
+    first, second = _checked(a, "a"), _checked(b, "b")
+    if first.columns and second.columns:
+        second = _reordered(second, first.columns)
+    elif first.values.shape[1] != second.values.shape[1]:
+        raise InputError(_shape_message(first, second))
+    elif second.columns:
+        first = Sample(first, columns=second.columns)
+    if first.values.shape[1] > MAX_COLUMNS:
+        raise InputError(
+            f"the samples have shape {first.values.shape}, and the limit is {MAX_COLUMNS} columns. "
+            "Events are rows: for (D, n) arrays pass the transpose, .T."
+        )
+    for name, sample in (("a", first), ("b", second)):
+        _check_size(sample, name)
+    return first, second
+
+
+def _checked(events: Any, name: str) -> Sample:
+    try:
+        return events if isinstance(events, Sample) else Sample(events)
+    except InputError as error:
+        raise InputError(f"sample {name}: {error}") from None
+
+
+def _check_size(sample: Sample, name: str) -> None:
+    if len(sample) < 2:
+        raise InputError(f"sample {name} has 1 event; a test needs at least 2.")
+    if sample.weights is None:
+        return
+    if not sample.weights.sum() > 0:
+        raise InputError(
+            f"sample {name}: the weights sum to {sample.weights.sum():.3g}, so they describe no "
+            "distribution; the sum must be positive."
+        )
+    if effective_size(sample.weights) < MIN_EFFECTIVE_EVENTS:
+        raise InputError(
+            f"sample {name}: the weights leave {sample.effective_size:.2g} effective events, and "
+            f"a test needs {MIN_EFFECTIVE_EVENTS}; look for huge or cancelling weights."
+        )
+
+
+def _loose(name: str) -> str:
+    return name.strip().casefold()
+
+
+def find_name(name: str, available: tuple[str, ...] | list[str]) -> str | None:
+    """The column that `name` means: itself, or the only one that differs in case or padding."""
+    if name in available:
+        return name
+    similar = [other for other in available if _loose(other) == _loose(name)]
+    return similar[0] if len(similar) == 1 else None
+
+
+def _reordered(sample: Sample, columns: tuple[str, ...]) -> Sample:
+    if sample.names == columns:
+        return sample
+    found = [find_name(name, sample.names) for name in columns]
+    if len(found) != len(sample.names) or set(found) != set(sample.names):
+        only_a = [name for name, match in zip(columns, found, strict=True) if match is None]
+        only_b = [name for name in sample.names if name not in found]
+        raise InputError(
+            f"the samples have different columns (only in a: {only_a}; only in b: {only_b}); "
+            "select the same ones in both."
+        )
+    order = [sample.names.index(name) for name in found]
+    matched = Sample(
+        sample.values[:, order], weights=sample.weights, groups=sample.groups, columns=columns
+    )
+    return with_dropped(matched, sample.dropped)
+
+
+def _shape_message(first: Sample, second: Sample) -> str:
+    one, other = first.values.shape, second.values.shape
+    transposed = one[0] in other or other[0] in one or one[0] < one[1] or other[0] < other[1]
+    remedy = "for a (D, n) array pass its transpose, .T" if transposed else "give both the same"
+    return (
+        f"sample a has shape {one} and sample b has shape {other}. "
+        f"Rows are events and columns are variables: {remedy}."
+    )

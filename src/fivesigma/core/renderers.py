@@ -1,0 +1,8 @@
+"""The one place where a result reaches up to its plot, so that matplotlib loads only if used."""
+
+from importlib import import_module
+from typing import Any
+
+
+def renderer(name: str) -> Any:
+    return getattr(import_module(f"fivesigma.plot.{name}"), f"plot_{name}")

@@ -1,0 +1,34 @@
+"""One recorded seed, and an independent stream from it for each purpose."""
+
+import secrets
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from fivesigma.core.errors import whole_number
+
+RngLike = int | np.integer | np.random.Generator | None
+
+# JSON readers hold whole numbers exactly up to 2**53.
+_SEED_LIMIT = 2**53
+
+
+@dataclass(frozen=True)
+class Seed:
+    value: int
+
+    @classmethod
+    def of(cls, rng: RngLike) -> "Seed":
+        if rng is None:
+            return cls(secrets.randbelow(2**32))
+        if isinstance(rng, np.random.Generator):
+            return cls(int(rng.integers(_SEED_LIMIT)))
+        return cls(whole_number("rng", rng, 0))
+
+    def generator(self, purpose: str) -> np.random.Generator:
+        return np.random.default_rng([zlib.crc32(purpose.encode()), self.value])
+
+    def key(self, purpose: str) -> np.uint64:
+        """The start of a counter-based stream, for compiled code."""
+        return self.generator(purpose).integers(2**64, dtype=np.uint64)

@@ -1,0 +1,5 @@
+"""Toy models."""
+
+from fivesigma.datasets.toy_dalitz import dalitz
+
+__all__ = ["dalitz"]

@@ -1,0 +1,174 @@
+"""One syntax for cuts and derived columns, whatever the file format. Nothing is `eval`ed.
+
+Python's and ROOT's spellings both work: `and`, `&&` and `&` are one operator, with the low
+precedence that a cut needs; `^` is a power. A column with an awkward name goes in backticks.
+"""
+
+import ast
+import re
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from fivesigma.core.arrays import Array
+from fivesigma.core.errors import InputError
+
+MAX_LENGTH = 10_000
+
+_FUNCTIONS: dict[str, np.ufunc] = {
+    **{
+        name: getattr(np, name)
+        for name in (
+            *("abs", "fabs", "sign", "floor", "ceil", "sqrt", "exp", "log", "log10", "log2"),
+            *("log1p", "hypot", "pow", "power", "isnan", "isfinite", "minimum", "maximum"),
+            *("sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan", "atan2"),
+            *("arcsin", "arccos", "arctan", "arctan2", "asinh", "acosh", "atanh"),
+        )
+    },
+    "min": np.minimum,
+    "max": np.maximum,
+}
+_ARITHMETIC: dict[type, np.ufunc] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Mod: np.mod,
+    ast.Pow: np.power,
+}
+_COMPARISONS: dict[type, np.ufunc] = {
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+}
+_SPELLINGS = {"&&": " and ", "&": " and ", "||": " or ", "|": " or ", "!": " not ", "~": " not "}
+_SPELLINGS |= {"^": "**", "TMath::": "", "std::": "", "\n": " "}
+_TOKEN = re.compile(
+    r"""'[^']*'|"[^"]*"|`[^`]*`|&&?|\|\|?|!(?!=)|[~^\n]|TMath::|std::"""
+    r"""|(?<![\w.])[^\W\d][\w.]*+(?!\s*\()"""
+)
+_KEYWORDS = ("and", "or", "not", "True", "False")
+
+Evaluator = Callable[[Mapping[str, Array]], Any]
+
+
+class Expression:
+    """`lookup` gives the file's name for a column, or None; `missing` words the error."""
+
+    def __init__(
+        self, text: str, lookup: Callable[[str], str | None], missing: Callable[[str], str]
+    ) -> None:
+        self.text, self._lookup, self._missing = text, lookup, missing
+        self.columns: list[str] = []
+        self._mentioned: list[str] = []
+        if not isinstance(text, str) or len(text) > MAX_LENGTH:
+            raise InputError(
+                f"a column or a cut must be text of up to {MAX_LENGTH:,} characters, "
+                f"not {str(text)[:40]!r}."
+            )
+        self.is_column = lookup(text) is not None
+        try:
+            source = _TOKEN.sub(self._translate, f"`{text}`" if self.is_column else text)
+            self._evaluate = self._compile(ast.parse(source.strip(), mode="eval").body)
+        except (SyntaxError, RecursionError, MemoryError):
+            raise InputError(
+                f"cannot read {text!r} as a column or an expression such as "
+                "'pt > 2 and abs(eta) < 2.4'; use == to compare, and backticks round odd names."
+            ) from None
+
+    def __call__(self, table: Mapping[str, Array]) -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(self._evaluate(table))
+
+    def truth(self, table: Mapping[str, Array]) -> Array:
+        return self._truth(self(table))
+
+    def _translate(self, match: re.Match[str]) -> str:
+        token = match.group()
+        if token[0] in "'\"" or token in _KEYWORDS:
+            return token
+        if token in _SPELLINGS:
+            return _SPELLINGS[token]
+        # Names become placeholders, since a branch may be called `class` or `B.pt`.
+        self._mentioned.append(token.strip("`"))
+        return f" _{len(self._mentioned) - 1} "
+
+    def _compile(self, node: ast.expr) -> Evaluator:
+        match node:
+            case ast.Constant(value=bool() | int() | float() | str() as value):
+                return lambda table: value
+            case ast.Name(id=placeholder):
+                return self._column(self._mentioned[int(placeholder[1:])])
+            case ast.UnaryOp(op=ast.Not(), operand=operand):
+                inner = self._compile(operand)
+                return lambda table: ~self._truth(inner(table))
+            case ast.UnaryOp(op=op, operand=operand):
+                return self._numeric(np.negative if isinstance(op, ast.USub) else np.positive, [operand])
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
+                return self._numeric(_ARITHMETIC[type(op)], [left, right])
+            case ast.BoolOp(op=op, values=values):
+                join = np.logical_and if isinstance(op, ast.And) else np.logical_or
+                parts = [self._compile(value) for value in values]
+                return lambda table: reduce(join, (self._truth(part(table)) for part in parts))
+            case ast.Compare(ops=ops) if all(type(op) in _COMPARISONS for op in ops):
+                return self._comparison(node)
+            case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
+                function = _FUNCTIONS.get(name.lower())
+                if function is None or function.nin != len(arguments):
+                    raise InputError(
+                        f"{self.text!r} calls {name} with {len(arguments)} arguments, which is "
+                        f"unknown; the functions are {', '.join(sorted(_FUNCTIONS))}."
+                    )
+                return self._numeric(function, arguments)
+        raise SyntaxError
+
+    def _column(self, mention: str) -> Evaluator:
+        name = self._lookup(mention)
+        if name is None:
+            constants = {"pi": np.pi, "true": True, "false": False}
+            if mention not in constants or mention == self.text:
+                raise InputError(self._missing(mention))
+            return lambda table: constants[mention]
+        self.columns.append(name)
+        return lambda table: table[name]
+
+    def _numeric(self, function: np.ufunc, arguments: list[ast.expr]) -> Evaluator:
+        parts = [self._compile(argument) for argument in arguments]
+
+        def number(value: Any) -> Array:
+            if is_text(value):
+                raise InputError(f"{self.text!r} does arithmetic on text; use numeric columns.")
+            # Narrow integers would overflow, and unsigned ones wrap round.
+            return np.asarray(value, dtype=np.float64)
+
+        return lambda table: function(*(number(part(table)) for part in parts))
+
+    def _comparison(self, node: ast.Compare) -> Evaluator:
+        parts = [self._compile(side) for side in (node.left, *node.comparators)]
+
+        def evaluate(table: Mapping[str, Array]) -> Array:
+            sides = [part(table) for part in parts]
+            if len({is_text(side) for side in sides}) > 1:
+                raise InputError(f"{self.text!r} compares text with a number; put text in quotes.")
+            tests = (_COMPARISONS[type(op)](*sides[i : i + 2]) for i, op in enumerate(node.ops))
+            return np.asarray(reduce(np.logical_and, tests))
+
+        return evaluate
+
+    def _truth(self, value: Any) -> Array:
+        array = np.asarray(value)
+        if array.dtype != bool and (is_text(array) or not np.isin(array, (0, 1)).all()):
+            raise InputError(
+                f"{self.text!r} needs true or false where it has other values; write a "
+                "comparison, such as 'n > 0'. (& and | are logical, not bitwise.)"
+            )
+        return array.astype(bool)
+
+
+def is_text(value: Any) -> bool:
+    return np.asarray(value).dtype.kind in "OSUT"

@@ -1,0 +1,153 @@
+"""Files to samples."""
+
+import difflib
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from fivesigma.core.arrays import Array
+from fivesigma.core.errors import InputError
+from fivesigma.core.pairing import find_name
+from fivesigma.core.progress import progress
+from fivesigma.core.sample import Sample
+from fivesigma.io.expressions import Expression, is_text
+from fivesigma.io.files import PathsLike, find_files
+from fivesigma.io.source import Kind, Source
+
+_LISTED_NAMES = 25
+
+
+def read(
+    paths: PathsLike,
+    *,
+    columns: str | Sequence[str | int] | None = None,
+    cut: str | None = None,
+    weights: str | None = None,
+    groups: str | Sequence[str] | None = None,
+    drop_nonfinite: bool = False,
+) -> Sample:
+    """Read events from ROOT, Parquet, CSV, whitespace-separated text, npy or npz files.
+
+    Args:
+        paths: A path, a glob or a list of them. Name a tree as "data.root:tree".
+        columns: Names or expressions, such as "log(pt)". The default is every numeric column
+            that is not the weight or an ID in `groups`. Without a header, names are 0, 1, ...
+        cut: Which events to keep, such as "pt > 2 and abs(eta) < 2.4".
+        weights: A name or an expression.
+        groups: The column, or columns such as ["run", "event"], that identify an event.
+        drop_nonfinite: Drop and count events with NaN or inf, which are otherwise an error.
+    """
+    files = find_files(paths)
+    wanted = None if columns is None else _listed(columns)
+    ids = [] if groups is None else _listed(groups)
+    extras = ids if weights is None else [*ids, weights]
+    parts: list[list[Array]] = []
+    total, has_names = 0, True
+    with progress("Reading", len(files)) as advance:
+        for file in files:
+            with file.opened() as source:
+                if wanted is None:
+                    wanted, has_names = _numeric_columns(source, extras), source.has_names
+                numeric = [*wanted, *extras[len(ids) :]]
+                total += _read_source(source, numeric, ids, cut, parts, advance)
+    where = files[0].path if len(files) == 1 else f"{files[0].path} and {len(files) - 1} more"
+    if not (count := sum(len(part[0]) for part in parts)):
+        problem = f"the cut {cut!r} leaves none of its {total:,} events; loosen it"
+        raise InputError(f"{where}: {problem if total else 'there are no events'}.")
+    assert wanted is not None
+    values = np.empty((len(wanted), count))
+    for column, row in enumerate(values):
+        np.concatenate([part[column] for part in parts], out=row)
+    others = [np.concatenate(arrays) for arrays in list(zip(*parts, strict=True))[len(wanted) :]]
+    try:
+        return Sample(
+            values.T,
+            weights=None if weights is None else others.pop(0),
+            groups=_joined_ids(others),
+            columns=wanted if has_names else None,
+            drop_nonfinite=drop_nonfinite,
+        )
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+
+
+def expression(text: str, kinds: Mapping[str, Kind]) -> Expression:
+    """For a file with these columns."""
+    parsed = Expression(text, partial(find_name, available=list(kinds)), partial(_missing, kinds))
+    if not parsed.columns:
+        raise InputError(
+            _missing(kinds, text) if text.strip().isdecimal() else
+            f"{text!r} uses no column; put a column whose name is a number in backticks, as `0`."
+        )
+    for name in parsed.columns:
+        if kinds[name] == "list":
+            raise InputError(
+                f"column {name!r} is jagged or nested, with several values for each event; use "
+                "flat columns, or reduce it with awkward and pass the arrays to fs.Sample."
+            )
+    return parsed
+
+
+def _listed(names: str | Sequence[str | int]) -> list[str]:
+    listed = [names] if isinstance(names, str) else [str(name) for name in names]
+    if not listed:
+        raise InputError("the list of columns is empty; name at least one.")
+    return listed
+
+
+def _numeric_columns(source: Source, extras: list[str]) -> list[str]:
+    taken = {name for text in extras for name in expression(text, source.kinds).columns}
+    names = [name for name, kind in source.kinds.items() if kind == "number" and name not in taken]
+    if not names:
+        raise InputError("there is no flat, numeric column to read.")
+    return names
+
+
+def _read_source(
+    source: Source,
+    numeric: list[str],
+    ids: list[str],
+    cut: str | None,
+    parts: list[list[Array]],
+    advance: Callable[[float], None],
+) -> int:
+    """Append each chunk's selected values to `parts`; return how many events there were."""
+    outputs = [expression(text, source.kinds) for text in numeric + ids]
+    selection = None if cut is None else expression(cut, source.kinds)
+    needed = [name for e in [*outputs, selection] if e is not None for name in e.columns]
+    total = 0
+    for table, fraction in source.chunks(list(dict.fromkeys(needed))):
+        advance(fraction)
+        if not (count := len(table[needed[0]])):
+            continue
+        total += count
+        keep = slice(None) if selection is None else selection.truth(table)
+        parts.append([output(table)[keep] for output in outputs])
+        for text, values in zip(numeric, parts[-1], strict=False):
+            if is_text(values):
+                raise InputError(
+                    f"column {text!r} holds text, not numbers; use it in a cut, or leave it out."
+                )
+    return total
+
+
+def _joined_ids(columns: list[Array]) -> Array | None:
+    """Several columns become one ID that is the same in every file and sample."""
+    if len(columns) < 2:
+        return columns[0] if columns else None
+    joined = np.full(len(columns[0]), "")
+    for column in columns:
+        if column.dtype.kind == "f" and np.isnan(column).any():
+            return column  # for Sample to refuse
+        is_whole = column.dtype.kind == "f" and np.all(column % 1 == 0)
+        joined = np.char.add(joined + ":", (column.astype(np.int64) if is_whole else column).astype(str))
+    return joined
+
+
+def _missing(kinds: Mapping[str, Kind], name: str) -> str:
+    by_folded = {other.casefold(): other for other in kinds}
+    if close := difflib.get_close_matches(name.casefold(), by_folded, 3):
+        return f"no column {name!r}; did you mean {' or '.join(repr(by_folded[c]) for c in close)}?"
+    more = ", ..." if len(kinds) > _LISTED_NAMES else ""
+    return f"no column {name!r}; the columns are: {', '.join(list(kinds)[:_LISTED_NAMES])}{more}."

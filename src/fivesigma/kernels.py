@@ -1,0 +1,5 @@
+"""Kernels for the energy test: functions of the distance between two events."""
+
+from fivesigma.pairs.kernels import Distance, Gaussian, Log
+
+__all__ = ["Distance", "Gaussian", "Log"]

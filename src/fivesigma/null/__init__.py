@@ -1,0 +1,1 @@
+"""Null distributions: from a statistic to its p-value."""

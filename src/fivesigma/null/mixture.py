@@ -1,0 +1,89 @@
+"""The distribution of Σ λ_k (χ²(ν_k) − ν_k): the large-sample null of a quadratic form."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from fivesigma.core.arrays import Floats
+
+
+class ChiSquareMixture:
+    def __init__(self, scales: Floats, degrees: Floats) -> None:
+        self.deviation = math.sqrt(2 * float(degrees @ scales**2))
+        # In units of the deviation from here on.
+        self._scales, self._degrees = scales / self.deviation, degrees
+        self._pole = 0.5 / max(self._scales.max(), 1e-3)
+
+    @property
+    def effective_degrees(self) -> float:
+        """Of the one χ² with the same skewness."""
+        return 8 / max(8 * float(self._degrees @ self._scales**3), 1e-3) ** 2
+
+    def _cumulant(self, tilts: Floats) -> Floats:
+        doubled = 2 * np.multiply.outer(tilts, self._scales)
+        values: Floats = -0.5 * (np.log1p(-doubled) + doubled) @ self._degrees
+        return values
+
+    def _moments(self, tilts: Floats) -> tuple[Floats, Floats]:
+        """The mean and variance under each tilt."""
+        tilted = self._scales / (1 - 2 * np.multiply.outer(tilts, self._scales))
+        return (tilted - self._scales) @ self._degrees, 2 * tilted**2 @ self._degrees
+
+    @cached_property
+    def _table(self) -> tuple[Floats, Floats, Floats]:
+        """Tilts from the lower tail to the far upper one, their means, and −log p at those."""
+        lowest = max(-30.0, 0.45 / min(self._scales.min(), -1e-9))
+        below = lowest * np.linspace(1, 0.05, 48) ** 2
+        above = self._pole * special.expit(np.linspace(-special.logit(1 - 0.02 / self._pole), 25, 400))
+        tilts = np.concatenate([below, above])
+        means, variances = self._moments(tilts)
+        # Barndorff-Nielsen's form of the saddlepoint approximation.
+        root = np.sign(tilts) * np.sqrt(2 * (tilts * means - self._cumulant(tilts)))
+        surprise = -special.log_ndtr(-root - np.log(tilts * np.sqrt(variances) / root) / root)
+        return tilts, means, np.maximum.accumulate(surprise) + 1e-12 * np.arange(len(tilts))
+
+    def surprise(self, values: ArrayLike) -> Floats:
+        """−log p by saddlepoint, good to about 10% in p, and strictly rising."""
+        _, means, surprise = self._table
+        standard = np.asarray(values) / self.deviation
+        beyond = standard - np.clip(standard, means[0], means[-1])
+        scores: Floats = np.interp(standard, means, surprise) + 1e-6 * beyond
+        return scores
+
+    def value_at(self, surprise: float) -> float:
+        """The inverse of `surprise`."""
+        _, means, table = self._table
+        beyond = surprise - np.clip(surprise, table[0], table[-1])
+        return self.deviation * float(np.interp(surprise, table, means) + 1e6 * beyond)
+
+    def tilt(self, value: float) -> float:
+        """The θ for which weighting by exp(θT) moves the mean to `value`."""
+        tilts, means, _ = self._table
+        return float(np.interp(value / self.deviation, means, tilts)) / self.deviation
+
+    def log_tail(self, value: float) -> float:
+        """log P(T ≥ value), by inverting the moment generating function numerically."""
+        standard = value / self.deviation
+        # The contour crosses the real axis at the saddlepoint, where nothing cancels, and
+        # bends to the side on which the integrand falls exponentially.
+        crossing = max(self.tilt(value) * self.deviation, 0.5 * min(self._pole, 1.0))
+        deviation = math.sqrt(self._moments(np.array([crossing]))[1][0])
+        width = min(1 / deviation, crossing, self._pole - crossing)
+        bend = math.copysign(0.5, standard + self._degrees @ self._scales)
+        step = 0.08
+        angle = step * np.arange(0.5, 400)
+        contour = crossing + width * (1j * np.sinh(angle) + bend * (np.cosh(angle) - 1))
+        slope = width * (1j * np.cosh(angle) + bend * np.sinh(angle))
+        exponent = self._cumulant(contour) - contour * standard
+        peak = float(exponent[0].real)
+        faded = np.flatnonzero(exponent.real < peak - 40)
+        used = slice(faded[0] if len(faded) else None)
+        integral = (np.exp(exponent[used] - peak) * slope[used] / contour[used]).imag.sum()
+        return min(0.0, peak + math.log(integral * step / math.pi))
+
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        draws = rng.chisquare(self._degrees, (count, len(self._degrees))) - self._degrees
+        return self.deviation * (draws @ self._scales)

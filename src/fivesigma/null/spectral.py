@@ -1,0 +1,81 @@
+"""The large-sample p-value, and the rule for when it may be the default."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fivesigma.core.arrays import Floats
+from fivesigma.core.significance import log_from_sigma
+from fivesigma.null.scan import Scan
+from fivesigma.null.spectrum import Distortion
+from fivesigma.null.statistic import Tail
+from fivesigma.null.trials import log_union
+
+BOUND_SIGMA = 10.0
+LOG_BOUND = log_from_sigma(BOUND_SIGMA)
+# The null must hold at least this far out, whatever was observed.
+_ALWAYS_CHECKED = -log_from_sigma(3.0)
+# A result this far past the bound stays past it, if the null is right to half the margin.
+_GROSS_MARGIN = 8.0
+_SHARP_ENOUGH = 0.07
+_TRIALS_ERROR = 0.05
+
+
+@dataclass(frozen=True)
+class Spectral:
+    tail: Tail
+    is_valid: bool
+    is_gross: bool  # past the bound, even allowing for the null's faults
+    heavier: float  # the part of the error in log p that can make the true tail heavier
+    noise: float = 0.0  # the part that comes from the spectrum
+
+
+def allowed_error(log_pvalue: float) -> float:
+    """In log p: 10% in p, which past 4σ widens to keep σ within 0.5%."""
+    return max(0.1, -0.01 * log_pvalue)
+
+
+def spectral_tail(scan: Scan) -> Spectral:
+    spectral = _from_spectra(scan)
+    if spectral.is_valid and not spectral.is_gross and spectral.noise > _SHARP_ENOUGH:
+        scan.sharpen()
+        return _from_spectra(scan)
+    return spectral
+
+
+def _from_spectra(scan: Scan) -> Spectral:
+    mixtures = [spectrum.mixture for spectrum in scan.spectra]
+    if all(s.mixture.deviation <= s.operator.rounding for s in scan.spectra):
+        return Spectral(Tail(1.0, 0.0, 0.0, "asymptotic"), False, False, math.inf)
+    levels = scan.levels(scan.observed(coarse=True))
+    local = np.array([m.log_tail(level) for m, level in zip(mixtures, levels, strict=True)])
+    log_pvalue = float(local[0])
+    if len(local) > 1:
+        degrees = np.array([mixture.effective_degrees for mixture in mixtures])
+        correlations = scan.statistic.correlations()
+        log_pvalue = log_union(local, correlations, degrees, scan.seed.generator("trials"))
+    depth = float(np.clip(-log_pvalue, _ALWAYS_CHECKED, _GROSS_MARGIN - LOG_BOUND))
+    distortion = _distortion(scan, depth - np.log(scan.statistic.shares))
+    noise = scan.statistic.shares @ [s.error(t) for s, t in zip(scan.spectra, levels, strict=True)]
+    errors = [distortion.total * min(1.0, log_pvalue / -depth) ** 2, noise]
+    errors.append(_TRIALS_ERROR * min(1.0, -log_pvalue) if len(local) > 1 else 0.0)
+    tail = Tail.from_log(log_pvalue, float(np.linalg.norm(errors)), "asymptotic")
+    is_valid = distortion.total <= allowed_error(-depth)
+    if not is_valid:
+        note = "These events are too few for the asymptotic null; leave method=None instead."
+        tail = replace(tail, notes=(note,))
+    is_gross = log_pvalue < LOG_BOUND - _GROSS_MARGIN and distortion.heavier < _GROSS_MARGIN / 2
+    return Spectral(tail, is_valid, is_gross, distortion.heavier, float(noise))
+
+
+def _distortion(scan: Scan, surprises: Floats) -> Distortion:
+    """Of the scan's p-value: the members' own, averaged by their shares."""
+    rng = scan.seed.generator("distortion")
+    each = [
+        spectrum.distortion(spectrum.mixture.value_at(surprise), scan.statistic.labels, rng)
+        for spectrum, surprise in zip(scan.spectra, surprises, strict=True)
+    ]
+    shares = scan.statistic.shares
+    heavier = np.logaddexp.reduce(np.log(shares) + [member.heavier for member in each])
+    return Distortion(float(heavier), float(shares @ [member.lighter for member in each]))

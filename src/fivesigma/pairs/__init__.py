@@ -1,0 +1,1 @@
+"""Kernels, and the engines that sum them over pairs of events."""

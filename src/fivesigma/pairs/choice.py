@@ -1,0 +1,71 @@
+"""Picking the engine: the exact one while it is quick, then the best fast one."""
+
+from typing import Literal, get_args
+
+import numpy as np
+
+from fivesigma.core.arrays import Floats
+from fivesigma.core.errors import InputError
+from fivesigma.pairs.dense import Dense
+from fivesigma.pairs.engine import Engine
+from fivesigma.pairs.fourier import Fourier
+from fivesigma.pairs.kernels import Gaussian, Kernel, UserKernel
+from fivesigma.pairs.landmark import TARGET_ERROR, Landmark, choose_basis
+from fivesigma.pairs.metric import Space
+
+EngineName = Literal["dense", "fourier", "landmark"]
+
+MAX_DENSE_EVENTS = 500_000
+# Pooled events up to which the dense engine beats the Fourier one, in 1, 2 and 3 dimensions.
+_GAUSSIAN_CROSSOVER = {1: 1000, 2: 2500, 3: 8000}
+_CUSP_CROSSOVER = {1: 6000, 2: 12_000, 3: 30_000}
+# Pooled events up to which the dense engine is used: always, and where landmarks miss their aim.
+# A scan pays for every width, and promises no particular T, so it gives up on exactness sooner.
+_DENSE_LIMITS = {"given": (30_000, 100_000), "scan": (4000, 20_000)}
+
+
+def check_engine_name(name: object) -> None:
+    if name is not None and name not in get_args(EngineName):
+        raise InputError(f"engine={name!r} is unknown; use one of {get_args(EngineName)} or None.")
+
+
+def choose_engine(
+    space: Space,
+    kernel: Kernel,
+    name: EngineName | None,
+    rng: np.random.Generator,
+    purpose: Literal["given", "scan"] = "given",
+) -> Engine:
+    dimensions, size = space.points.shape
+    arguments = (space.points, kernel, space.spread)
+    suits_fourier = dimensions <= 3 and not isinstance(kernel, UserKernel)
+    if name == "fourier" and not suits_fourier:
+        raise InputError(
+            "engine='fourier' needs a built-in kernel and at most 3 independent dimensions, but "
+            f"here are {kernel!r} and {dimensions}; leave engine=None."
+        )
+    if name == "dense" and size > MAX_DENSE_EVENTS:
+        raise InputError(
+            f"engine='dense' takes up to {MAX_DENSE_EVENTS:,} events, and here are {size:,}; "
+            "leave engine=None."
+        )
+    always_dense, rather_dense = _DENSE_LIMITS[purpose]
+    if name is None and suits_fourier:
+        crossover = _GAUSSIAN_CROSSOVER if isinstance(kernel, Gaussian) else _CUSP_CROSSOVER
+        name = "dense" if size <= crossover[dimensions] else "fourier"
+    if name == "dense" or (name is None and size <= always_dense):
+        return Dense(*arguments)
+    if name == "fourier":
+        return Fourier(*arguments)
+    basis = choose_basis(*arguments, rng)
+    if name is None and basis.error > 1.5 * TARGET_ERROR and size <= rather_dense:
+        return Dense(*arguments)
+    return Landmark(*arguments, basis)
+
+
+def engine_on(points: Floats, original: Engine) -> Engine:
+    """An engine for other points, with the same kernel, or the same approximation of it."""
+    arguments = (np.ascontiguousarray(points), original.kernel, original.spread)
+    if isinstance(original, Landmark):
+        return Landmark(*arguments, original.basis)
+    return Fourier(*arguments) if isinstance(original, Fourier) else Dense(*arguments)

@@ -1,0 +1,101 @@
+"""From charges on a mesh, shape (X, Y, Z, vectors), to their potential on it."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property, reduce
+
+import numpy as np
+from scipy import fft
+from scipy.linalg import toeplitz
+
+from fivesigma.core.arrays import Floats
+
+Profile = Callable[[Floats], Floats]  # of squared distances
+
+# Cells between the furthest nodes and the kink of a kernel that wraps round the mesh.
+_WRAP_MARGIN = 8
+# Longer axes are quicker by FFT than by a matrix product.
+_LONGEST_PRODUCT = 700
+
+
+class Convolution:
+    """By zero-padded FFT, for any kernel. `reach` and `profile` are in units of one cell."""
+
+    def __init__(self, shape: tuple[int, ...], reach: float, profile: Profile) -> None:
+        self.shape, self._profile = shape, profile
+        self._periods = tuple(_period(nodes, reach) for nodes in shape)
+        self.cells = math.prod(self._periods)
+        self.cost = 6.0 * self.cells
+
+    @cached_property
+    def _transfer(self) -> Floats:
+        """The kernel's transform, divided by that of the quintic splines at both ends."""
+        squares = reduce(np.add.outer, [np.arange(n // 2 + 1.0) ** 2 for n in self._periods])
+        folds = [np.minimum(np.arange(n), n - np.arange(n)) for n in self._periods]
+        transfer: Floats = fft.rfftn(self._profile(squares)[np.ix_(*folds)]).real.copy()
+        for axis, period in enumerate(self._periods):
+            angle = 2 * np.pi * np.arange(transfer.shape[axis]) / period
+            symbol = (66 + 52 * np.cos(angle) + 2 * np.cos(2 * angle)) / 120
+            transfer /= np.expand_dims(symbol**2, tuple({0, 1, 2} - {axis}))
+        return transfer
+
+    def stencil(self, lags: int) -> Floats:
+        """The potential of a unit charge at the first `lags` nodes along each axis."""
+        return fft.irfftn(self._transfer, self._periods)[:lags, :lags, :lags].copy()
+
+    def __call__(self, charges: Floats) -> Floats:
+        # Axis by axis, so that the rows of padding are never transformed.
+        outer = [axis for axis in (1, 0) if self._periods[axis] > 1]
+        waves = fft.rfft(charges, self._periods[2], axis=2)
+        for axis in outer:
+            waves = fft.fft(waves, self._periods[axis], axis=axis, overwrite_x=True)
+        waves *= self._transfer.astype(charges.dtype, copy=False)[..., None]
+        for axis in reversed(outer):
+            waves = fft.ifft(waves, axis=axis, overwrite_x=True)
+            waves = waves[: self.shape[0]] if axis == 0 else waves[:, : self.shape[1]]
+        field = fft.irfft(waves, self._periods[2], axis=2)[:, :, : self.shape[2]]
+        return np.ascontiguousarray(field, dtype=charges.dtype)
+
+
+class SeparableConvolution(Convolution):
+    """A Gaussian is a product over axes, so it needs one small matrix an axis and no padding."""
+
+    def __init__(self, shape: tuple[int, ...], reach: float, profile: Profile) -> None:
+        super().__init__(shape, reach, profile)
+        self.cells = math.prod(shape)
+        self.cost = self.cells * (1.5 + 0.015 * sum(shape))
+        self._reach = reach
+
+    @cached_property
+    def _row(self) -> Floats:
+        longest = max(self.shape)
+        line = Convolution((1, 1, longest + int(self._reach) + 1), self._reach, self._profile)
+        row = line.stencil(longest)[0, 0]
+        row[np.abs(row) < 1e-13] = 0  # rounding noise, whose products would be subnormal
+        return row
+
+    def stencil(self, lags: int) -> Floats:
+        rows = [self._row[:lags] if nodes > 1 else np.ones(1) for nodes in self.shape]
+        return reduce(np.multiply.outer, rows)
+
+    def __call__(self, charges: Floats) -> Floats:
+        field = charges
+        for axis, nodes in enumerate(self.shape):
+            if nodes > 1:
+                matrix = toeplitz(self._row[:nodes].astype(charges.dtype))
+                stacked = field.reshape(math.prod(self.shape[:axis]), nodes, -1)
+                field = stacked[..., 0] @ matrix if stacked.shape[2] == 1 else matrix @ stacked
+        return field.reshape(charges.shape)
+
+
+def convolution(shape: tuple[int, ...], reach: float, profile: Profile, separable: bool) -> Convolution:
+    kind = SeparableConvolution if separable and max(shape) <= _LONGEST_PRODUCT else Convolution
+    return kind(shape, reach, profile)
+
+
+def _period(nodes: int, reach: float) -> int:
+    if nodes == 1:
+        return 1
+    padding = int(min(reach + 2, nodes + _WRAP_MARGIN))
+    needed = max(nodes, padding) + padding
+    return needed if needed > 1 << 30 else fft.next_fast_len(needed, real=True) or needed

@@ -1,0 +1,97 @@
+"""The exact engine: tiles of the upper triangle, each multiplied by all vectors at once."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fivesigma.core.arrays import Floats, column_dots, slices
+from fivesigma.core.jit import jit
+from fivesigma.core.threads import threaded_map
+from fivesigma.pairs.distances import squares_between
+from fivesigma.pairs.engine import Engine
+from fivesigma.pairs.kernels import Kernel
+
+# Up to this many events the single-precision tiles are kept (40 MB).
+_CACHED_EVENTS = 4200
+_TILE_COLUMNS = 2048
+# Kernel values are made this many at a time, to stay in the level-2 cache.
+_PATCH = 1 << 16
+
+Tile = tuple[slice, slice]
+
+
+class Dense(Engine):
+    name = "dense"
+
+    def __init__(self, points: Floats, kernel: Kernel, spread: float) -> None:
+        super().__init__(points, kernel, spread)
+        self.vector_cost = 0.005 * self.size**2
+        height = int(np.clip(self.size // 512 * 64, 256, 512))
+        self._tiles = [
+            (rows, columns)
+            for rows in slices(self.size, height)
+            for columns in slices(self.size, _TILE_COLUMNS, rows.start)
+        ]
+        self._cache: dict[tuple[int, int], Floats] = {}
+
+    @cached_property
+    def offsets(self) -> Floats:
+        """A rough centring, since an outlier's distances would swamp single precision."""
+        if self.is_well_scaled:
+            return np.zeros(self.size)
+        from_middle = squares_between(np.median(self.points, axis=1, keepdims=True), self.points)[0]
+        softened = self.kernel.of_squared(from_middle + self.spread**2)
+        return softened - self.kernel(2**0.5 * self.spread) / 2
+
+    def apply(self, vectors: Floats) -> Floats:
+        def products(tile: Tile) -> tuple[Floats, Floats]:
+            rows, columns = tile
+            values = self._values(tile, vectors.dtype.type)
+            return values @ vectors[columns], values.T @ vectors[rows]
+
+        out = np.zeros(vectors.shape, vectors.dtype)
+        for (rows, columns), (across, down) in zip(
+            self._tiles, threaded_map(products, self._tiles), strict=True
+        ):
+            out[rows] += across
+            out[columns] += down
+        return out
+
+    def quadratic(self, vectors: Floats) -> Floats:
+        def half_sum(tile: Tile) -> Floats:
+            rows, columns = tile
+            values = self._values(tile, vectors.dtype.type)
+            return column_dots(vectors[rows], values @ vectors[columns])
+
+        return 2 * sum(threaded_map(half_sum, self._tiles), np.zeros(vectors.shape[1]))
+
+    def _values(self, tile: Tile, dtype: type) -> Floats:
+        """K on one tile, zero on and below the diagonal."""
+        rows, columns = tile
+        keep = dtype == np.float32 and self.size <= _CACHED_EVENTS
+        if keep and (rows.start, columns.start) in self._cache:
+            return self._cache[rows.start, columns.start]
+        others = np.ascontiguousarray(self.points[:, columns])
+        out: Floats = np.empty((rows.stop - rows.start, others.shape[1]), dtype)
+        for part in slices(rows.stop, max(1, _PATCH // others.shape[1]), rows.start):
+            squares = squares_between(self.points[:, part], others)
+            lead = part.start - columns.start
+            if lead >= 0:  # a user's kernel need not be finite for an event with itself
+                np.fill_diagonal(squares[:, lead:], self.spread**2)
+            target = out[part.start - rows.start : part.stop - rows.start]
+            values = np.ascontiguousarray(self.kernel.of_squared(squares))
+            _store(values, self.offsets[part], self.offsets[columns], lead, target)
+        if keep:
+            self._cache[rows.start, columns.start] = out
+        return out
+
+
+@jit
+def _store(values: Floats, row_offsets: Floats, offsets: Floats, lead: int, out: Floats) -> None:
+    negligible = np.finfo(out.dtype).tiny * 1e12  # its products would be subnormal, and slow
+    for i in range(len(values)):
+        source, target, own = values[i], out[i], row_offsets[i]
+        for j in range(len(source)):
+            value = source[j] - own - offsets[j]
+            target[j] = value if abs(value) > negligible else 0.0
+        target[: max(0, lead + i + 1)] = 0.0

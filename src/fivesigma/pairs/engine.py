@@ -1,0 +1,58 @@
+"""What every engine offers: products with the kernel matrix, less its diagonal."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from fivesigma.core.arrays import Floats, Indices, column_dots
+from fivesigma.pairs.distances import paired_squares
+from fivesigma.pairs.kernels import Gaussian, Kernel
+
+
+class Engine(ABC):
+    """Sums over pairs i ≠ j of K_ij = ψ(|x_i − x_j|) − o_i − o_j.
+
+    An engine may pick any offsets o that keep its numbers small, since centring removes
+    them. Vectors are the columns of an (N, B) array; float32 ones allow single precision.
+    """
+
+    name: ClassVar[str]
+    # The expected error of T from approximating the kernel, in null deviations.
+    kernel_error = 0.0
+    # Rough nanoseconds on one core. They steer choices, so they are formulas, never timings.
+    vector_cost: float
+    pair_cost = 8.0
+
+    def __init__(self, points: Floats, kernel: Kernel, spread: float) -> None:
+        self.points, self.kernel, self.spread = points, kernel, spread
+        self.size = points.shape[1]
+        # A Gaussian no wider than the events has values of the size of their differences.
+        self.is_well_scaled = isinstance(kernel, Gaussian) and kernel.width <= 4 * spread
+
+    @abstractmethod
+    def apply(self, vectors: Floats) -> Floats:
+        """K V."""
+
+    def quadratic(self, vectors: Floats) -> Floats:
+        """vᵀKv for each column v."""
+        return column_dots(vectors, self.apply(vectors))
+
+    def gram(self, vectors: Floats) -> Floats:
+        """VᵀKV, for a few columns in double precision."""
+        return vectors.T @ self.apply(vectors)
+
+    @cached_property
+    def offsets(self) -> Floats:
+        return np.broadcast_to(0.0, self.size)
+
+    def close_pair_values(self) -> Floats:
+        """About what K is between each event and one very close to it."""
+        return self.kernel(0.0 if self.kernel.width else 0.01 * self.spread) - 2 * self.offsets
+
+    def pairs(self, first: Indices, second: Indices) -> Floats:
+        """The listed entries of K."""
+        squares = paired_squares(self.points, first, second, np.empty(len(first)))
+        values = self.kernel.of_squared(squares)
+        return values if self.is_well_scaled else values - self.offsets[first] - self.offsets[second]

@@ -1,0 +1,110 @@
+"""Kernels ψ(d). Engines call `of_squared`, which may overwrite its argument."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fivesigma.core.arrays import Floats
+from fivesigma.core.errors import InputError, positive_number
+
+
+class Kernel(ABC):
+    width: float | None = None  # of a Gaussian
+
+    @abstractmethod
+    def of_squared(self, squared: Floats) -> Floats:
+        """ψ at these squared distances."""
+
+    def __call__(self, distance: ArrayLike) -> Floats:
+        distances = np.asarray(distance, dtype=float)
+        return self.of_squared(np.square(distances.ravel())).reshape(distances.shape)
+
+
+@dataclass(frozen=True)
+class Gaussian(Kernel):
+    """exp(−d²/2width²): most sensitive to differences about `width` across."""
+
+    width: float = field()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "width", positive_number("width", self.width))
+        if not 1e-100 < self.width < 1e100:
+            raise InputError(f"width={self.width!r} is out of range; rescale the variables.")
+
+    def of_squared(self, squared: Floats) -> Floats:
+        squared *= -0.5 / self.width**2
+        # Subnormal numbers slow both exp and BLAS a hundredfold.
+        np.maximum(squared, -60.0 if squared.dtype == np.float32 else -600.0, out=squared)
+        return np.exp(squared, out=squared)
+
+
+@dataclass(frozen=True)
+class Log(Kernel):
+    """−log(d + eps), of Aslan and Zech: sensitive at all scales down to `eps`."""
+
+    eps: float = 1e-3
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "eps", positive_number("eps", self.eps))
+
+    def of_squared(self, squared: Floats) -> Floats:
+        np.sqrt(squared, out=squared)
+        squared += self.eps
+        np.log(squared, out=squared)
+        return np.negative(squared, out=squared)
+
+
+@dataclass(frozen=True)
+class Distance(Kernel):
+    """−d, the energy distance of Székely and Rizzo: most sensitive to broad differences."""
+
+    def of_squared(self, squared: Floats) -> Floats:
+        np.sqrt(squared, out=squared)
+        return np.negative(squared, out=squared)
+
+
+@dataclass(frozen=True, repr=False)
+class UserKernel(Kernel):
+    function: Callable[[Floats], ArrayLike]
+
+    def of_squared(self, squared: Floats) -> Floats:
+        distances = np.sqrt(squared, out=squared)
+        try:
+            with np.errstate(all="ignore"):
+                values = np.array(self.function(distances), dtype=float)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"kernel {self!r} failed on an array of distances ({error}); "
+                "write it with numpy functions."
+            ) from error
+        if values.shape != distances.shape:
+            raise InputError(
+                f"kernel {self!r} returned shape {values.shape} for distances of shape "
+                f"{distances.shape}; it must return one value for each distance."
+            )
+        if not np.isfinite(values).all():
+            raise InputError(
+                f"kernel {self!r} is not finite at distance "
+                f"{distances[~np.isfinite(values)][0]:.3g}; soften it, as in -log(d + 0.001)."
+            )
+        return values
+
+    def __repr__(self) -> str:
+        return f"function {getattr(self.function, '__name__', type(self.function).__name__)}"
+
+
+KernelLike = Kernel | Callable[[Floats], ArrayLike]
+
+
+def as_kernel(kernel: object) -> Kernel:
+    if isinstance(kernel, Kernel):
+        return kernel
+    if isinstance(kernel, type) or not callable(kernel):
+        raise InputError(
+            f"kernel={kernel!r} is not a kernel; give one such as fs.kernels.Gaussian(0.2), "
+            "or a function of distance."
+        )
+    return UserKernel(kernel)

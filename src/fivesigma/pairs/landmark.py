@@ -1,0 +1,226 @@
+"""The engine for many dimensions: the kernel as seen from a few hundred of the events.
+
+Landmarks come from randomly pivoted Cholesky (Chen, Epperly, Tropp and Webber) on a pooled
+subsample. The approximate kernel is a kernel too, so a test with it is valid at any rank.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from fivesigma.core.arrays import Floats, Indices, column_dots, slices
+from fivesigma.core.errors import InputError
+from fivesigma.core.threads import threaded_map
+from fivesigma.pairs.distances import squares_between
+from fivesigma.pairs.engine import Engine
+from fivesigma.pairs.glance import u_centred
+from fivesigma.pairs.kernels import Gaussian, Kernel
+
+# The root mean square error of T to stop at, in null deviations: 0.1 is then 3 of these.
+TARGET_ERROR = 0.033
+MAX_RANK = 1024
+_CANDIDATES = 3072
+_HELD_OUT = 640
+_PIVOTS_PER_ROUND = 96
+# Smaller pivots, relative to a typical diagonal, would amplify single-precision rounding.
+_SMALLEST_PIVOT = 1e-5
+_ROWS = 2048
+_PATCH = 1 << 16
+_CACHED_VALUES = 1 << 26
+_DIAGONAL_SAMPLE = 4096
+
+
+@dataclass(frozen=True)
+class Anchored:
+    """ψ(x, y) − ψ(x, o) − ψ(o, y) + ψ(o, o): positive definite for log and distance too."""
+
+    kernel: Kernel
+    anchor: Floats | None  # None where ψ is positive definite and well scaled as it is
+
+    def between(self, left: Floats, right: Floats, dtype: type = np.float64) -> Floats:
+        if self.anchor is None:
+            return self.kernel.of_squared(squares_between(left, right, dtype))
+        values = self.kernel.of_squared(squares_between(left, right))
+        values -= self.offsets(left)[:, None]
+        values -= self.offsets(right)
+        return values.astype(dtype, copy=False)
+
+    def diagonal(self, points: Floats) -> Floats:
+        return self.kernel(0.0) - 2 * self.offsets(points)
+
+    def offsets(self, points: Floats) -> Floats:
+        if self.anchor is None:
+            return np.zeros(points.shape[1])
+        values: Floats = self.kernel.of_squared(squares_between(self.anchor, points)[0])
+        return values - self.kernel(0.0) / 2
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Features φ(x) = k(x, landmarks) W, whose dot products approximate the kernel."""
+
+    kernel: Anchored
+    landmarks: Floats
+    whitener: Floats
+    error: float
+
+
+def choose_basis(points: Floats, kernel: Kernel, spread: float, rng: np.random.Generator) -> Basis:
+    size = points.shape[1]
+    drawn = points[:, rng.choice(size, min(size, _CANDIDATES + _HELD_OUT), replace=False)]
+    is_plain = isinstance(kernel, Gaussian) and 1e-6 * spread < kernel.width <= 4 * spread
+    anchored = Anchored(kernel, None if is_plain else np.median(drawn, axis=1, keepdims=True))
+    checked = min(_HELD_OUT, drawn.shape[1])
+    unexplained = anchored.between(drawn[:, :checked], drawn[:, :checked])
+    whole = _centred_norm(unexplained)
+    residual = anchored.diagonal(drawn)
+    floor = _SMALLEST_PIVOT * max(np.median(residual), 1e-3 * residual.mean())
+    if size > _CANDIDATES:  # else every event is a candidate, and the check is of the fit itself
+        residual[:checked] = 0
+    factor = np.empty((MAX_RANK, drawn.shape[1]))
+    pivots: list[int] = []
+    error = 1.0 if whole > 0 else 0.0
+    while len(pivots) < MAX_RANK and (error > TARGET_ERROR or not pivots):
+        odds = np.where(residual > floor, residual, 0.0)
+        if not odds.any():
+            break
+        rank = len(pivots)
+        count = min(_PIVOTS_PER_ROUND, MAX_RANK - rank)
+        tried = np.unique(rng.choice(len(odds), count, p=odds / odds.sum()))
+        rows = anchored.between(drawn[:, tried], drawn) - factor[:rank, tried].T @ factor[:rank]
+        lower, order, accepted, _ = lapack.dpstrf(rows[:, tried], tol=floor, lower=1)
+        order = order[:accepted] - 1
+        fresh = factor[rank : rank + accepted]
+        fresh[:] = _inverse(lower[:accepted, :accepted]) @ rows[order]
+        pivots += tried[order].tolist()
+        residual -= column_dots(fresh, fresh)
+        residual[tried] = 0
+        unexplained -= fresh[:, :checked].T @ fresh[:, :checked]
+        error = min(1.0, _centred_norm(unexplained) / whole) if whole > 0 else 0.0
+    if not pivots and whole > 0:
+        raise InputError(
+            f"the landmark engine needs a kernel that falls with distance, and {kernel!r} does "
+            "not; change its sign, or use engine='dense'."
+        )
+    whitener = _inverse(factor[: len(pivots), pivots].T).T
+    return Basis(anchored, np.ascontiguousarray(drawn[:, pivots]), whitener, error)
+
+
+def _inverse(lower: Floats) -> Floats:
+    inverse: Floats = solve_triangular(lower, np.eye(len(lower)), lower=True, check_finite=False)
+    return inverse
+
+
+def _centred_norm(matrix: Floats) -> float:
+    """The norm of the U-centred matrix, to which T's null deviation is proportional."""
+    return float(np.linalg.norm(u_centred(matrix)))
+
+
+class Landmark(Engine):
+    name = "landmark"
+
+    def __init__(self, points: Floats, kernel: Kernel, spread: float, basis: Basis) -> None:
+        super().__init__(points, kernel, spread)
+        self.basis, self.kernel_error = basis, basis.error
+        self.rank = basis.landmarks.shape[1]
+        self.vector_cost = 0.01 * self.size * self.rank
+        self.pair_cost = 0.02 * self.rank**2
+        self._blocks = slices(self.size, _ROWS)
+        self._whitener = basis.whitener.astype(np.float32)
+        self._cache: dict[int, Floats] = {}
+
+    def apply(self, vectors: Floats) -> Floats:
+        coefficients = (self.basis.whitener @ self._projected(vectors)).astype(np.float32)
+        diagonal = self._diagonal.astype(vectors.dtype)
+
+        def potential(rows: slice) -> Floats:
+            return self._block(rows) @ coefficients - diagonal[rows, None] * vectors[rows]
+
+        return np.vstack(list(threaded_map(potential, self._blocks)))
+
+    def quadratic(self, vectors: Floats) -> Floats:
+        projected = self._projected(vectors)
+        own = np.zeros(vectors.shape[1])
+        for rows in self._blocks:
+            own += self._diagonal[rows].astype(vectors.dtype) @ np.square(vectors[rows])
+        return column_dots(projected, projected) - own
+
+    def gram(self, vectors: Floats) -> Floats:
+        """Takes the diagonal, which costs rank² an event, from evenly spaced events."""
+        sampled = self._spaced_by_weight(vectors)
+        if sampled is None:
+            return super().gram(vectors)
+        rows, multiplicity = sampled
+        projected = self._projected(vectors, keep=False)
+        # Only the small part that the landmarks miss is sampled; the rest is known exactly.
+        whole = self.basis.kernel.diagonal(self.points)
+        missed = whole[rows] - np.concatenate(
+            [np.einsum("ij,ij->i", block, block) for block in self._features(rows)]
+        )
+        own = (vectors.T * whole) @ vectors - (vectors[rows].T * missed * multiplicity) @ vectors[rows]
+        total: Floats = projected.T @ projected - own
+        return total
+
+    @cached_property
+    def offsets(self) -> Floats:
+        return self.basis.kernel.offsets(self.points)
+
+    def close_pair_values(self) -> Floats:
+        return self._diagonal
+
+    def pairs(self, first: Indices, second: Indices) -> Floats:
+        both = zip(self._features(first), self._features(second), strict=True)
+        return np.concatenate([column_dots(left.T, right.T) for left, right in both])
+
+    def _spaced_by_weight(self, vectors: Floats) -> tuple[Indices, Floats] | None:
+        """Events spaced evenly in the first vector's squares, and how many each stands for."""
+        # Where the landmarks miss much, the null is narrow and the sample must be larger.
+        count = int(_DIAGONAL_SAMPLE * max(1.0, self.kernel_error / TARGET_ERROR) ** 2)
+        if self.size <= 4 * count:
+            return None
+        squares = np.square(vectors[:, 0])
+        step = squares.sum() / count
+        rows = np.searchsorted(np.cumsum(squares), (np.arange(count) + 0.5) * step)
+        return rows, step / squares[rows]
+
+    def _values(self, points: Floats) -> Floats:
+        out = np.empty((points.shape[1], self.rank), np.float32)
+        for part in slices(len(out), 2 * _PATCH // max(1, self.rank)):
+            out[part] = self.basis.kernel.between(points[:, part], self.basis.landmarks, np.float32)
+        return out
+
+    def _block(self, rows: slice, keep: bool = True) -> Floats:
+        if rows.start in self._cache:
+            return self._cache[rows.start]
+        values = self._values(self.points[:, rows])
+        if keep and rows.stop * self.rank <= _CACHED_VALUES:
+            self._cache[rows.start] = values
+        return values
+
+    def _features(self, rows: Indices) -> Iterator[Floats]:
+        return threaded_map(
+            lambda part: self._values(self.points[:, rows[part]]) @ self._whitener,
+            slices(len(rows), _ROWS // 2),
+        )
+
+    def _projected(self, vectors: Floats, keep: bool = True) -> Floats:
+        """ΦᵀV."""
+
+        def partial_sum(rows: slice) -> Floats:
+            return vectors[rows].astype(np.float32, copy=False).T @ self._block(rows, keep)
+
+        total = np.zeros((vectors.shape[1], self.rank))
+        for term in threaded_map(partial_sum, self._blocks):
+            total += term
+        return (total @ self.basis.whitener).T
+
+    @cached_property
+    def _diagonal(self) -> Floats:
+        def lengths(rows: slice) -> Floats:
+            features = self._block(rows) @ self._whitener
+            return column_dots(features.T, features.T)
+
+        return np.concatenate(list(threaded_map(lengths, self._blocks)))

@@ -1,0 +1,139 @@
+"""Where do two samples differ?"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fivesigma.core.arrays import Floats, slices
+from fivesigma.core.errors import InputError
+from fivesigma.core.progress import progress
+from fivesigma.core.seeds import RngLike
+from fivesigma.core.threads import workers
+from fivesigma.null.labels import SignFlips
+from fivesigma.null.methods import Multiplier, Permutation, Sampled
+from fivesigma.null.skew import evidence_ratio
+from fivesigma.pairs.choice import EngineName
+from fivesigma.pairs.metric import ScaleLike
+from fivesigma.twosample.fields import Fields, kernel_offsets
+from fivesigma.twosample.location import Location
+from fivesigma.twosample.setup import KernelChoice, Setup, set_up
+from fivesigma.twosample.statistic import EnergyStatistic
+
+# Relative to the largest field: closer values are ties.
+_TIE = 1e-4
+
+
+def locate(
+    a: Any,
+    b: Any,
+    *,
+    kernel: KernelChoice = None,
+    scale: ScaleLike = "std",
+    method: Permutation | Multiplier | None = None,
+    engine: EngineName | None = None,
+    exchangeable: bool = False,
+    rng: RngLike = None,
+) -> Location:
+    """Each event's share of the energy statistic, and a global p-value for it.
+
+    The p-values come from the null distribution of the largest and smallest share, over all
+    events and all kernels tried (Williams, Phys. Rev. D 84 (2011) 054015). The map is that of
+    the kernel with the most extreme event. Options are those of `energy_test`; the default of
+    999 draws resolves 3σ.
+
+    >>> generator = np.random.default_rng(0)
+    >>> a, b = generator.uniform(size=(2, 1000, 2))
+    >>> a[:60] = generator.normal(0.7, 0.02, size=(60, 2))
+    >>> int(locate(a, b, rng=1).bands[0])
+    3
+    """
+    if method is not None and not isinstance(method, Sampled):
+        raise InputError(f"locate needs draws, so method={method!r} must be Permutation or Multiplier.")
+    count = (method or Permutation()).n
+    with workers():
+        setup = set_up(a, b, kernel, scale, method, engine, exchangeable, rng)
+        statistic = EnergyStatistic(setup)
+        fields = Fields(setup, statistic)
+        observed = _observed_fields(setup, fields)
+        best, pvalues = _global_pvalues(observed, _null_extremes(setup, fields, count))
+        contributions = _contributions(setup, statistic, best)
+    sign = 1 if setup.design.marks_a else -1
+    return Location(
+        contributions=contributions,
+        pvalues=fields.at_events(pvalues),
+        excess=np.where(sign * fields.at_events(observed[best]) > 0, 1, -1).astype(np.int8),
+        statistic=float(contributions.sum()),
+        values=np.vstack([setup.a.values, setup.b.values]),
+        columns=setup.a.names,
+        n_a=len(setup.a),
+        n_b=len(setup.b),
+        kernel=repr(setup.engines[best].kernel),
+        width=setup.engines[best].kernel.width,
+        null=setup.design.labels.name,
+        n_draws=count,
+        seed=setup.seed.value,
+        notes=setup.notes,
+    )
+
+
+def _observed_fields(setup: Setup, fields: Fields) -> list[Floats]:
+    design = setup.design
+    charges = fields.charges(design.labels.observed[None])
+    observed = [fields.at_points(k, charges)[:, 0].astype(float) for k in range(len(setup.engines))]
+    if isinstance(design.labels, SignFlips):  # heavy events must not fake an extreme
+        for member, field in enumerate(observed):
+            for sign in (1, -1):
+                influence = fields.influence(member, int((sign * field).argmax()))
+                ratio = evidence_ratio(design.unit_sums(sign * design.amplitudes * influence))
+                field[sign * field > 0] *= math.sqrt(ratio)
+    return observed
+
+
+def _extremes(field: Floats) -> Floats:
+    """The height of the largest value and the depth of the smallest, along the last axis."""
+    return np.stack([field.max(axis=0), -field.min(axis=0)], axis=-1)
+
+
+def _null_extremes(setup: Setup, fields: Fields, count: int) -> Floats:
+    """Shape (draws, kernels, 2)."""
+    extremes = np.empty((count, len(setup.engines), 2))
+    key = setup.seed.key("draws")
+    with progress("Mapping", count) as advance:
+        for draws in slices(count, fields.batch):
+            charges = fields.charges(setup.design.labels.draw(key, draws))
+            for member in range(len(setup.engines)):
+                extremes[draws, member] = _extremes(fields.at_points(member, charges))
+                advance((draws.stop - draws.start) / len(setup.engines))
+    return extremes
+
+
+def _global_pvalues(observed: list[Floats], drawn: Floats) -> tuple[int, Floats]:
+    """The kernel with the most extreme point, and the p-value of each point with it."""
+    extremes = np.concatenate([[[_extremes(field) for field in observed]], drawn])
+    # The observation helps to set the units, as each draw does, which keeps the test exact.
+    low, middle, high = np.quantile(extremes, [0.2, 0.6, 0.95], axis=0)
+    unit = np.maximum(high - low, 1e-2 * np.abs(high) + 1e-300)
+    best = int(((extremes[0] - middle) / unit).max(axis=1).argmax())
+    lenient = drawn + _TIE * np.abs(drawn).max(axis=(0, 2), keepdims=True) + 1e-6 * unit
+    null_scores = np.sort(((lenient - middle) / unit).max(axis=(1, 2)))
+    side = (observed[best] <= 0).astype(np.intp)
+    scores = (np.abs(observed[best]) - middle[best, side]) / unit[best, side]
+    return best, (1 + len(drawn) - np.searchsorted(null_scores, scores)) / (1 + len(drawn))
+
+
+def _contributions(setup: Setup, statistic: EnergyStatistic, member: int) -> Floats:
+    design, form = setup.design, statistic.form(member)
+    vector, offsets = design.observed_vector(), kernel_offsets(form, design.measure)
+    if not design.is_plain:
+        balanced = vector - vector.sum() * design.measure
+        return vector * form.field + balanced * (offsets @ vector)
+    # Williams' T_i: the mean kernel to the rest of its own sample, less that to the other, over 2n.
+    own_sums = form.field * np.sign(vector) * design.labels.deviation / design.amplitudes[0]
+    sides = (slice(0, len(setup.a)), slice(len(setup.a), None))
+    shares = []
+    for own, other in (sides, sides[::-1]):
+        n, m = len(offsets[own]), len(offsets[other])
+        to_own = (own_sums[own] + offsets[own].sum() - offsets[own]) / (n - 1)
+        shares.append((to_own + own_sums[own] / m - offsets[other].mean()) / (2 * n))
+    return np.concatenate(shares)

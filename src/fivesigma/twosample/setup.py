@@ -1,0 +1,94 @@
+"""Everything that the energy test and its map choose before they look at the labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fivesigma.core.arrays import Floats
+from fivesigma.core.errors import InputError
+from fivesigma.core.pairing import paired_samples
+from fivesigma.core.sample import Sample
+from fivesigma.core.seeds import RngLike, Seed
+from fivesigma.null.methods import Method, check_method
+from fivesigma.pairs.choice import EngineName, check_engine_name, choose_engine
+from fivesigma.pairs.engine import Engine
+from fivesigma.pairs.glance import Glance
+from fivesigma.pairs.kernels import Gaussian, Kernel, KernelLike, as_kernel
+from fivesigma.pairs.metric import ScaleLike, Space, flattened, metric_space
+from fivesigma.twosample.design import Design, choose_design
+from fivesigma.twosample.widths import default_shares, default_widths
+
+KernelChoice = KernelLike | Sequence[KernelLike] | None
+
+MAX_KERNELS = 64
+# The default scan stops at widths of which the landmarks keep less than three quarters.
+_MAX_SCAN_ERROR = 0.5
+
+
+@dataclass(frozen=True)
+class Setup:
+    a: Sample
+    b: Sample
+    seed: Seed
+    space: Space
+    design: Design
+    glance: Glance
+    engines: list[Engine]
+    shares: Floats
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = list(self.design.notes)
+        for name, sample in (("a", self.a), ("b", self.b)):
+            if sample.dropped:
+                notes.append(f"Dropped {sample.dropped:,} events with NaN or inf from {name}.")
+        scales = zip(self.a.names, self.space.scales, strict=True)
+        if constant := [name for name, scale in scales if not scale]:
+            notes.append(f"Left out as constant: {', '.join(constant)}.")
+        return tuple(notes)
+
+
+def set_up(
+    a: Any,
+    b: Any,
+    kernel: KernelChoice,
+    scale: ScaleLike,
+    method: Method | None,
+    engine: EngineName | None,
+    exchangeable: bool,
+    rng: RngLike,
+) -> Setup:
+    check_method(method)
+    check_engine_name(engine)
+    kernels = _given_kernels(kernel)
+    seed = Seed.of(rng)
+    first, second = paired_samples(a, b)
+    space = metric_space(first.values, second.values, scale, first.names)
+    design = choose_design(first, second, space.points, method, exchangeable)
+    size = space.points.shape[1]
+    glanced = min(size, 256 if kernels and len(kernels) == 1 and size < 10_000 else 768)
+    rows = seed.generator("glance").choice(size, glanced, replace=False)
+    glance = Glance(space.points[:, rows if glanced < size else np.arange(size)])
+    scanned = kernels or [Gaussian(w) for w in default_widths(space, design, glance)]
+    widths = [k.width if isinstance(k, Gaussian) else 0.03 * space.spread for k in scanned]
+    space = flattened(space, min(widths))
+    engines: list[Engine] = []
+    for member, each in enumerate(scanned):
+        generator = seed.generator(f"landmarks {member}")
+        chosen = choose_engine(space, each, engine, generator, "given" if kernels else "scan")
+        if not kernels and engines and chosen.kernel_error > _MAX_SCAN_ERROR:
+            break
+        engines.append(chosen)
+    shares = np.full(len(engines), 1 / len(engines)) if kernels else default_shares(len(engines))
+    return Setup(first, second, seed, space, design, glance, engines, shares)
+
+
+def _given_kernels(kernel: KernelChoice) -> list[Kernel] | None:
+    if kernel is None:
+        return None
+    listed = list(kernel) if isinstance(kernel, list | tuple) else [kernel]
+    if not 1 <= len(listed) <= MAX_KERNELS:
+        raise InputError(f"kernel lists {len(listed)} kernels; give 1 to {MAX_KERNELS}, or None.")
+    return [as_kernel(each) for each in listed]

@@ -1,0 +1,118 @@
+"""The energy statistic of one or more kernels, for any labelling."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fivesigma.core.arrays import Array, Floats, slices
+from fivesigma.core.threads import threaded_map
+from fivesigma.null.statistic import Operator, QuadraticStatistic
+from fivesigma.pairs.dense import Dense
+from fivesigma.pairs.engine import Engine
+from fivesigma.pairs.form import CentredForm
+from fivesigma.twosample.operators import shrunk_operator, whole_operator
+from fivesigma.twosample.setup import Setup
+
+# Up to this many events, draws are evaluated in double precision, so that near ties are exact.
+_DOUBLE_PRECISION_EVENTS = 128
+_BATCH_VALUES = 1 << 25
+_PAIRS_PER_TASK = 1 << 17
+
+
+class EnergyStatistic(QuadraticStatistic):
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._design, self._engines = setup, setup.design, setup.engines
+        self.labels, self.shares = setup.design.labels, setup.shares
+        size = self._engines[0].size
+        is_exact = size <= _DOUBLE_PRECISION_EVENTS and all(isinstance(e, Dense) for e in self._engines)
+        self._dtype = np.float64 if is_exact else np.float32
+        self.batch = int(np.clip(_BATCH_VALUES // size, 4, max(1024, (1 << 20) // size)))
+        # A tiny sample is quicker to sum pair by pair.
+        self._subset = round(self.labels.mean * size) if self._design.is_plain else size
+        by_pairs = [engine.pair_cost * self._subset**2 / 2 for engine in self._engines]
+        self._is_sparse = [
+            self._design.is_plain and cost < engine.vector_cost
+            for cost, engine in zip(by_pairs, self._engines, strict=True)
+        ]
+        self.cost = 2.0 * size + sum(
+            cost if is_sparse else engine.vector_cost + size
+            for cost, is_sparse, engine in zip(by_pairs, self._is_sparse, self._engines, strict=True)
+        )
+        self._forms: dict[int, CentredForm] = {}
+
+    @cached_property
+    def _vector(self) -> Floats:
+        return self._design.observed_vector()
+
+    def form(self, member: int) -> CentredForm:
+        if member not in self._forms:
+            design, engine = self._design, self._engines[member]
+            self._forms[member] = CentredForm(engine, design.measure, design.groups, self._vector)
+        return self._forms[member]
+
+    def terms(self, member: int) -> Floats:
+        return self._design.unit_sums(self._vector * self.form(member).field)
+
+    def observed(self, coarse: bool = False) -> Floats:
+        return self._coarse_values if coarse and self._design.is_plain else self._values
+
+    @cached_property
+    def _values(self) -> Floats:
+        return np.array([self.terms(member).sum() for member in range(len(self._engines))])
+
+    @cached_property
+    def _coarse_values(self) -> Floats:
+        """From three sums over all pairs, which need no term for each event."""
+        vectors = np.ones((self.labels.size, 2))
+        np.subtract(self.labels.observed, self.labels.mean, out=vectors[:, 0])
+        size, mean = self.labels.size, self.labels.mean
+
+        def value(member: int, engine: Engine) -> float:
+            if isinstance(engine, Dense) or member in self._forms:
+                return float(self.terms(member).sum())
+            (labelled, mixed), (_, whole) = engine.gram(vectors)
+            centring = 2 * (1 - 2 * mean) * mixed / (size - 2) + mean * (1 - mean) * whole / (size - 1)
+            return float((labelled + centring) * (self._design.amplitudes[0] / self.labels.deviation) ** 2)
+
+        return np.array([value(member, engine) for member, engine in enumerate(self._engines)])
+
+    def tolerance(self) -> Floats:
+        """Scaled to the terms that are summed, since T itself may be a near cancellation."""
+        squares = float(self._vector @ self._vector)
+        tolerances = []
+        for member, (engine, value) in enumerate(zip(self._engines, self._values, strict=True)):
+            raw, centred = self._setup.glance.magnitude(engine.kernel)
+            if self._dtype == np.float64:
+                tolerances.append(1e-14 * engine.size * (squares * raw + abs(value)))
+                continue
+            # A Gaussian is summed uncentred, and by the fast engines with its diagonal.
+            uncentred = raw if isinstance(engine, Dense) else 1.0
+            summed = centred + (0.02 * uncentred if engine.is_well_scaled else 1e-9 * raw)
+            tolerances.append(3e-5 * (squares * summed + abs(value)))
+            if self._is_sparse[member]:  # the pairs' route and the engine's differ a little
+                tolerances[-1] += value - self._by_pairs(member, self.labels.observed[None])[0]
+        return np.array(tolerances)
+
+    def evaluate(self, states: Array) -> Floats:
+        vectors = np.empty(0) if all(self._is_sparse) else self._design.vectors(states, self._dtype)
+        return np.column_stack(
+            [
+                self._by_pairs(member, states) if is_sparse else self.form(member).quadratic(vectors)
+                for member, is_sparse in enumerate(self._is_sparse)
+            ]
+        )
+
+    def _by_pairs(self, member: int, states: Array) -> Floats:
+        subsets = (np.flatnonzero(states.view(bool)) % states.shape[1]).reshape(len(states), -1)
+        form, parts = self.form(member), slices(len(states), _PAIRS_PER_TASK // self._subset**2 + 1)
+        sums = np.concatenate(list(threaded_map(lambda p: form.subset_sums(subsets[p]), parts)))
+        values: Floats = sums * (self._design.amplitudes[0] / self.labels.deviation) ** 2
+        return values
+
+    def operator(self, member: int, coarse: bool = False) -> Operator:
+        rng = self._setup.seed.generator("thinning")
+        shrunk = shrunk_operator(self._engines[member], self._design, rng) if coarse else None
+        return shrunk or whole_operator(self.form(member), self._design)
+
+    def correlations(self) -> Floats:
+        return self._setup.glance.correlations([engine.kernel for engine in self._engines])
