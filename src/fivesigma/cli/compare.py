@@ -22,7 +22,9 @@ def run(options: Namespace) -> None:
         a, b, kernel=kernel, scale=scale, method=method, engine=options.engine, rng=options.seed
     )
     inputs = {name: value for name, value in vars(options).items() if name not in ("json", "plot")}
-    result = replace(result, notes=(*notes, *result.notes), settings={**result.settings, "inputs": inputs})
+    result = replace(
+        result, notes=(*notes, *result.notes), settings={**result.settings, "inputs": inputs}
+    )
     print(result.to_json(draws=False) if options.json else result, flush=True)
     if options.plot is not None:
         save_map(a, b, options.plot, kernel=kernel, scale=scale, rng=result.seed)

@@ -25,9 +25,11 @@ def _parser() -> _Parser:
     parser.add_argument("--version", action="version", version=f"fivesigma {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    demo = commands.add_parser("demo", help="compare two toy Dalitz samples, and map the difference")
+    demo = commands.add_parser(
+        "demo", help="compare two toy Dalitz samples, and map the difference"
+    )
     demo.add_argument("--events", type=int, default=100_000, metavar="N", help="in each sample")
-    demo.add_argument("--phase", type=float, default=15.0, metavar="DEGREES", help="CP violation")
+    demo.add_argument("--phase", type=float, default=30.0, metavar="DEGREES", help="CP violation")
     demo.add_argument("--seed", type=int, default=1, metavar="N")
     demo.add_argument("--plot", default="fivesigma-demo.png", metavar="FILE", help="for the map")
 
@@ -47,8 +49,17 @@ def _parser() -> _Parser:
     add("--groups", metavar="RUN,EVENT", help="resample rows with the same ID together")
     add("--drop-nonfinite", action="store_true", help="drop and count events with NaN or inf")
     add("--kernel", metavar="K,...", help="gaussian:WIDTH, log[:EPS] or distance (default: a scan)")
-    add("--scale", default="std", metavar="S", help="std (default), none, or a number for each column")
-    add("--method", metavar="M", help="permutation[:N], multiplier[:N], asymptotic or tilted[:ERROR]")
+    add(
+        "--scale",
+        default="std",
+        metavar="S",
+        help="std (default), none, or a number for each column",
+    )
+    add(
+        "--method",
+        metavar="M",
+        help="permutation[:N], multiplier[:N], asymptotic or tilted[:ERROR]",
+    )
     add("--engine", choices=("dense", "fourier", "landmark"), help="default: picked by size")
     add("--seed", type=int, metavar="N", help="default: random, and printed")
     add("--json", action="store_true", help="print one JSON object")

@@ -11,7 +11,11 @@ from fivesigma.pairs.metric import ScaleLike
 
 Made = TypeVar("Made")
 
-_KERNELS: dict[str, Callable[..., Kernel]] = {"gaussian": Gaussian, "log": Log, "distance": Distance}
+_KERNELS: dict[str, Callable[..., Kernel]] = {
+    "gaussian": Gaussian,
+    "log": Log,
+    "distance": Distance,
+}
 _METHODS: dict[str, Callable[..., Method]] = {
     "permutation": Permutation,
     "multiplier": Multiplier,

@@ -19,7 +19,13 @@ def check_plot_path(path: str) -> None:
 
 
 def save_map(
-    a: Sample, b: Sample, path: str, *, rng: int, kernel: KernelChoice = None, scale: ScaleLike = "std"
+    a: Sample,
+    b: Sample,
+    path: str,
+    *,
+    rng: int,
+    kernel: KernelChoice = None,
+    scale: ScaleLike = "std",
 ) -> None:
     from fivesigma.plot.location import save_location
     from fivesigma.twosample.locating import locate
@@ -28,4 +34,6 @@ def save_map(
     try:
         save_location(location, path)
     except OSError as error:
-        raise InputError(f"--plot {path}: {error.strerror}; name a file that can be written.") from None
+        raise InputError(
+            f"--plot {path}: {error.strerror}; name a file that can be written."
+        ) from None

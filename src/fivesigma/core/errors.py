@@ -18,7 +18,7 @@ def whole_number(name: str, value: object, lowest: int, highest: float = math.in
     is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if isinstance(value, bool) or not is_whole or not isinstance(value, Real):
         raise InputError(f"{name}={value!r} must be a whole number.")
-    number = int(math.trunc(value))
+    number = int(str(value)) if isinstance(value, Integral) else int(float(value))
     if not lowest <= number <= highest:
         limits = f"{lowest:,} or more" if highest == math.inf else f"{lowest:,} to {highest:,}"
         raise InputError(f"{name}={value!r} is out of range; give {limits}.")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fivesigma.core.errors import InputError
-from fivesigma.core.sample import Sample, effective_size, with_dropped
+from fivesigma.core.sample import Sample, with_dropped
 
 MAX_COLUMNS = 1000
 MIN_EFFECTIVE_EVENTS = 2
@@ -45,11 +45,15 @@ def _check_size(sample: Sample, name: str) -> None:
             f"sample {name}: the weights sum to {sample.weights.sum():.3g}, so they describe no "
             "distribution; the sum must be positive."
         )
-    if effective_size(sample.weights) < MIN_EFFECTIVE_EVENTS:
-        raise InputError(
-            f"sample {name}: the weights leave {sample.effective_size:.2g} effective events, and "
-            f"a test needs {MIN_EFFECTIVE_EVENTS}; look for huge or cancelling weights."
-        )
+
+
+def check_effective_sizes(sizes: tuple[float, float]) -> None:
+    for name, size in zip("ab", sizes, strict=True):
+        if size < MIN_EFFECTIVE_EVENTS - 1e-9:
+            raise InputError(
+                f"sample {name}: the weights leave {size:.2g} effective events, and a test needs "
+                f"{MIN_EFFECTIVE_EVENTS}; look for huge or cancelling weights."
+            )
 
 
 def _loose(name: str) -> str:

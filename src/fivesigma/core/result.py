@@ -102,7 +102,10 @@ class Result:
                     if point["local_sigma"] is None:
                         point["local_sigma"] = -math.inf
                 data["scan"] = [ScanPoint(**point) for point in data["scan"]]
-                return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in data.items()})
+                data |= {
+                    key: tuple(value) for key, value in data.items() if isinstance(value, list)
+                }
+                return cls(**data)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"this is not the JSON of a fivesigma result ({error!r}).") from None
         raise InputError(

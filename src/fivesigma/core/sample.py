@@ -151,7 +151,9 @@ def _numbers(data: Any, what: str) -> Floats:
 
 def _event_ids(groups: ArrayLike) -> Array:
     ids = np.asarray(groups)
-    missing = np.isin(ids.astype(str), ("None", "nan", "<NA>")) if ids.dtype == object else ids != ids
+    missing = (
+        np.isin(ids.astype(str), ("None", "nan", "<NA>")) if ids.dtype == object else ids != ids
+    )
     if np.any(missing):
         raise InputError(f"groups has {int(missing.sum())} missing IDs; give each event an ID.")
     return ids.astype(str) if ids.dtype.kind == "O" else ids

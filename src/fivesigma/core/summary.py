@@ -31,8 +31,9 @@ def result_rows(result: "Result") -> Rows:
     engine = result.engine
     if engine == "landmark":
         engine += f", which kept {result.kernel_kept:.2%} of the kernel"
+    a, b = _size(result.n_a, result.effective_n_a), _size(result.n_b, result.effective_n_b)
     rows += [
-        ("events", f"a: {_size(result.n_a, result.effective_n_a)}; b: {_size(result.n_b, result.effective_n_b)}"),
+        ("events", f"a: {a}; b: {b}"),
         ("columns", ", ".join(used) or "none that varies"),
         ("null", f"{result.null}; {_METHODS[result.method].format(result.n_draws)}"),
         ("engine", engine),

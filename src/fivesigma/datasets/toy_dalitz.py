@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fivesigma.core.arrays import Floats
+from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.errors import InputError, whole_number
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import RngLike, Seed
@@ -61,9 +61,11 @@ def dalitz(n: int, *, phase: float = 0.0, rng: RngLike = None) -> Sample:
         generator = seed.generator(f"dalitz {batch}")
         cells = np.searchsorted(cumulative, np.sort(generator.random(_TRIES)) * cumulative[-1])
         ab, ac = _LOWEST + side * (np.divmod(cells, _GRID) + generator.random((2, _TRIES)))
-        keep = is_allowed(ab, ac) & (generator.random(_TRIES) * ceilings[cells] < density(ab, ac, phase))
-        keep = generator.permutation(np.flatnonzero(keep))
-        return np.column_stack([ab[keep], ac[keep], _TOTAL - ab[keep] - ac[keep]])
+        keep: Array = is_allowed(ab, ac) & (
+            generator.random(_TRIES) * ceilings[cells] < density(ab, ac, phase)
+        )
+        rows = generator.permutation(np.flatnonzero(keep))
+        return np.column_stack([ab[rows], ac[rows], _TOTAL - ab[rows] - ac[rows]])
 
     events = np.empty((count, 3))
     filled = batches = 0
@@ -77,10 +79,10 @@ def dalitz(n: int, *, phase: float = 0.0, rng: RngLike = None) -> Sample:
     return Sample(events, columns=("m2ab", "m2ac", "m2bc"))
 
 
-def is_allowed(ab: Floats, ac: Floats) -> Floats:
+def is_allowed(ab: Floats, ac: Floats) -> Array:
     """Whether these squared masses lie inside the kinematic boundary."""
     q2, p2 = _momenta_squared(ab)
-    inside: Floats = (_TOTAL - ab - 2 * ac) ** 2 < 16 * p2 * q2
+    inside: Array = (_TOTAL - ab - 2 * ac) ** 2 < 16 * p2 * q2
     return inside
 
 
@@ -98,7 +100,7 @@ def density(ab: Floats, ac: Floats, phase: float = 0.0) -> Floats:
         degrees = resonance.degrees + (phase if resonance is _VIOLATING else 0.0)
         coupling = cmath.rect(resonance.magnitude, math.radians(degrees))
         amplitude += coupling * angular / (resonance.mass**2 - s - 1j * resonance.mass * width)
-    return amplitude.real**2 + amplitude.imag**2
+    return np.asarray(amplitude.real**2 + amplitude.imag**2)
 
 
 def _momenta_squared(s: Floats) -> tuple[Floats, Floats]:

@@ -108,7 +108,9 @@ class Expression:
                 inner = self._compile(operand)
                 return lambda table: ~self._truth(inner(table))
             case ast.UnaryOp(op=op, operand=operand):
-                return self._numeric(np.negative if isinstance(op, ast.USub) else np.positive, [operand])
+                return self._numeric(
+                    np.negative if isinstance(op, ast.USub) else np.positive, [operand]
+                )
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
                 return self._numeric(_ARITHMETIC[type(op)], [left, right])
             case ast.BoolOp(op=op, values=values):

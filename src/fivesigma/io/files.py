@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from fivesigma.core.errors import InputError
 from fivesigma.io.source import Source
@@ -13,7 +14,13 @@ from fivesigma.io.source import Source
 PathsLike = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 _SIGNATURES = {b"root": "ROOT", b"PAR1": "Parquet", b"\x93NUM": "NumPy"}
-_SUFFIXES = {".root": "ROOT", ".parquet": "Parquet", ".pq": "Parquet", ".npy": "NumPy", ".npz": "NumPy"}
+_SUFFIXES = {
+    ".root": "ROOT",
+    ".parquet": "Parquet",
+    ".pq": "Parquet",
+    ".npy": "NumPy",
+    ".npz": "NumPy",
+}
 _UNSUPPORTED = (".xls", ".xlsx", ".ods", ".h5", ".hdf5", ".pkl", ".pickle", ".zip", ".json")
 
 
@@ -38,7 +45,9 @@ class File:
         except UnicodeError:
             raise InputError(f"{self.path}: this is not UTF-8 text; save it as UTF-8.") from None
         except (PermissionError, IsADirectoryError) as error:
-            raise InputError(f"{self.path}: {error.strerror}; name a readable file or a glob.") from None
+            raise InputError(
+                f"{self.path}: {error.strerror}; name a readable file or a glob."
+            ) from None
         except MemoryError:
             raise
         except Exception as error:  # the readers raise many kinds for a damaged file
@@ -57,7 +66,9 @@ class File:
         with self.path.open("rb") as stream:
             start = stream.read(5)
         is_header = start[:4] == b"root" and start[4:] != b"\0"  # a column called root
-        return _SUFFIXES.get(suffix) or ("text" if is_header else _SIGNATURES.get(start[:4], "text"))
+        return _SUFFIXES.get(suffix) or (
+            "text" if is_header else _SIGNATURES.get(start[:4], "text")
+        )
 
     def _source(self, kind: str) -> Source:
         # Each reader is imported only when needed: uproot alone takes a quarter of a second.
@@ -81,7 +92,7 @@ class File:
 
 
 def find_files(paths: PathsLike) -> list[File]:
-    listed = paths if isinstance(paths, list | tuple) else [paths]
+    listed: Sequence[Any] = paths if isinstance(paths, list | tuple) else [paths]
     if not listed or not all(isinstance(path, str | os.PathLike) for path in listed):
         raise InputError(f"paths={paths!r} must be a path, a glob, or a list of them.")
     files = [file for path in listed for file in _matches(os.fspath(path))]

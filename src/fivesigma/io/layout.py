@@ -41,15 +41,21 @@ def split(line: str, separator: str | None) -> list[str]:
 
 def find_layout(lines: list[str]) -> Layout:
     separator, width = _separator(lines)
-    rows = [(number, cells) for number, line in enumerate(lines) if (cells := split(line, separator))]
+    rows = [
+        (number, cells) for number, line in enumerate(lines) if (cells := split(line, separator))
+    ]
     body = [cells for _, cells in rows if len(cells) == width]
-    numeric = [_is_numeric([cells[column] for cells in body[len(body) // 2 :]]) for column in range(width)]
+    numeric = [
+        _is_numeric([cells[column] for cells in body[len(body) // 2 :]]) for column in range(width)
+    ]
 
     def is_data(cells: list[str]) -> bool:
         if len(cells) != width:
             return len(cells) > 1 and all(is_number(cell) for cell in cells if cell)
         filled = [cell for cell, wanted in zip(cells, numeric, strict=True) if wanted and cell]
-        return 2 * sum(map(is_number, filled)) >= max(len(filled), 1) + (width > 1 and len(filled) == 1 < sum(numeric))
+        return 2 * sum(map(is_number, filled)) >= max(len(filled), 1) + (
+            width > 1 and len(filled) == 1 < sum(numeric)
+        )
 
     start = next((index for index, (_, cells) in enumerate(rows) if is_data(cells)), None)
     if start is None:
@@ -59,7 +65,11 @@ def find_layout(lines: list[str]) -> Layout:
     first_line = rows[start][0]
     header = _header([cells for _, cells in rows[:start]], lines[:first_line], separator, width)
     data = [cells for _, cells in rows[start:] if len(cells) == width]
-    if header is None and start and len(rows[start - 1][1]) > (0 if _is_split_decimal(data, separator) else 1):
+    if (
+        header is None
+        and start
+        and len(rows[start - 1][1]) > (0 if _is_split_decimal(data, separator) else 1)
+    ):
         _refuse_header(rows[start - 1], width, data, separator)
     positions = _positions(header or [str(column) for column in range(width)])
     kinds: dict[str, Kind] = {
@@ -84,9 +94,14 @@ def _separator(lines: list[str]) -> tuple[str | None, int]:
         if width == 1 and separator is not None:
             continue
         # Tabs that only line columns up, or commas inside numbers, leave spaces in the cells.
-        glued = sum(len(parts := cell.split()) > 1 and any(map(is_number, parts)) and not is_number(cell) for cell in cells)
+        glued = sum(
+            len(parts := cell.split()) > 1 and any(map(is_number, parts)) and not is_number(cell)
+            for cell in cells
+        )
         is_clean = separator is None or 4 * glued < len(cells)
-        candidates.append(((any(map(is_number, cells)), 2 * count > len(rows), is_clean), separator, width))
+        candidates.append(
+            ((any(map(is_number, cells)), 2 * count > len(rows), is_clean), separator, width)
+        )
     if not candidates:
         raise InputError("the file is empty.")
     _, separator, width = max(candidates, key=lambda candidate: candidate[0])
@@ -101,7 +116,7 @@ def _is_numeric(cells: list[str]) -> bool:
 
 
 def _is_counting_header(cells: list[str], later: list[tuple[int, list[str]]]) -> bool:
-    """pandas heads unnamed columns 0, 1, 2. Above rows that are not whole numbers, that is no event."""
+    """pandas heads unnamed columns 0, 1, 2. Above rows with fractions, that is no event."""
     named = cells[1:] if not cells[0] else cells
     counts = named == [str(column) for column in range(len(named))]
     whole = any(all(cell.lstrip("-").isdecimal() for cell in row) for _, row in later)
@@ -117,9 +132,13 @@ def _header(
         def names(cells: list[str]) -> int:
             return len({cell for cell in cells if cell and cell[0] not in "[("})
 
-        return max(reversed(full), key=names)[:width]
-    if above and len(above[-1]) == width - 1 and separator is None and width > 2:
-        return None
+        header = max(reversed(full), key=names)
+        if separator is not None and len(full) > 1 and names(full[-2]) == names(full[-1]) == width:
+            raise InputError(
+                f"both {full[-2][:3]} and {full[-1][:3]} could be the header; start the other "
+                "line with #, or correct it if it is an event."
+            )
+        return header[:width]
     for line in reversed(lines):  # numpy.savetxt writes its header as a comment
         if line.lstrip().startswith("#"):
             for each in (separator, ",", None):
@@ -138,7 +157,9 @@ def _is_split_decimal(data: list[list[str]], separator: str | None) -> bool:
     return separator == "," and all(len(row) == 2 and row[1].isdecimal() for row in data)
 
 
-def _refuse_header(row: tuple[int, list[str]], width: int, data: list[list[str]], separator: str | None) -> None:
+def _refuse_header(
+    row: tuple[int, list[str]], width: int, data: list[list[str]], separator: str | None
+) -> None:
     cause = "decimal commas, or " if separator == "," else ""
     raise InputError(
         f"line {row[0] + 1} has {len(row[1])} names but the rows below have {width} cells; look "

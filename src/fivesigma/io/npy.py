@@ -50,9 +50,11 @@ class NumpySource(Source):
             self.has_names = False
         else:
             raise InputError(
-                f"the array has shape {table.shape}; save it as (n,) or (n, D), a row for each event."
+                f"the array has shape {table.shape}; save it as (n,) or (n, D), a row an event."
             )
-        self.kinds = {n: _kind(c.dtype) if c.ndim == 1 else "list" for n, c in self._columns.items()}
+        self.kinds = {
+            n: _kind(c.dtype) if c.ndim == 1 else "list" for n, c in self._columns.items()
+        }
 
     def chunks(self, columns: list[str]) -> Iterator[Chunk]:
         arrays = {name: (self._columns or self._archive)[name] for name in columns}
@@ -61,14 +63,21 @@ class NumpySource(Source):
             raise InputError(f"the columns differ in length ({lengths}); select ones that match.")
         total = lengths[columns[0]]
         for part in slices(total, 1 << 20):
-            table = {n: a[part].astype(str) if a.dtype.kind == "S" else a[part] for n, a in arrays.items()}
+            table = {
+                n: a[part].astype(str) if a.dtype.kind == "S" else a[part]
+                for n, a in arrays.items()
+            }
             yield table, (part.stop - part.start) / total
 
 
 def _header(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
     with archive.open(f"{name}.npy") as stream:
         is_first_version = np.lib.format.read_magic(stream) == (1, 0)
-        read = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+        read = (
+            np.lib.format.read_array_header_1_0
+            if is_first_version
+            else np.lib.format.read_array_header_2_0
+        )
         shape, _, dtype = read(stream)
     return shape, dtype
 

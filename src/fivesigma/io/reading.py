@@ -77,8 +77,9 @@ def expression(text: str, kinds: Mapping[str, Kind]) -> Expression:
     parsed = Expression(text, partial(find_name, available=list(kinds)), partial(_missing, kinds))
     if not parsed.columns:
         raise InputError(
-            _missing(kinds, text) if text.strip().isdecimal() else
-            f"{text!r} uses no column; put a column whose name is a number in backticks, as `0`."
+            _missing(kinds, text)
+            if text.strip().isdecimal()
+            else f"{text!r} uses no column; a numbered one goes in backticks, as in `0` > 1."
         )
     for name in parsed.columns:
         if kinds[name] == "list":
@@ -141,7 +142,9 @@ def _joined_ids(columns: list[Array]) -> Array | None:
         if column.dtype.kind == "f" and np.isnan(column).any():
             return column  # for Sample to refuse
         is_whole = column.dtype.kind == "f" and np.all(column % 1 == 0)
-        joined = np.char.add(joined + ":", (column.astype(np.int64) if is_whole else column).astype(str))
+        joined = np.char.add(
+            joined + ":", (column.astype(np.int64) if is_whole else column).astype(str)
+        )
     return joined
 
 

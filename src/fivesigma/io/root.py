@@ -39,12 +39,9 @@ class RootSource(Source):
                 yield name, _branch_kind(branch.interpretation)
             return
         self._branches = {}
-        for name, typename in self._tree.typenames().items():
-            field = self._tree[name]
-            if not field.fields and field.is_jagged is False and typename != "std::string":
-                yield name, "number"
-            else:
-                yield name, "text" if typename == "std::string" else "list"
+        form = self._tree.to_akform()[0]
+        for name, content in zip(form.fields, form.contents, strict=True):
+            yield name, _field_kind(content)
 
     def chunks(self, columns: list[str]) -> Iterator[Chunk]:
         total = self._tree.num_entries
@@ -60,7 +57,9 @@ class RootSource(Source):
             values = self._tree[name].array(entry_start=start, entry_stop=stop)
             values = np.ma.filled(ak.to_numpy(values), np.nan)
         if values.ndim != 1:
-            raise InputError(f"column {name!r} holds several values for each event; use flat columns.")
+            raise InputError(
+                f"column {name!r} holds several values for each event; use flat columns."
+            )
         return np.asarray(values)
 
 
@@ -82,3 +81,11 @@ def _branch_kind(interpretation: Any) -> Kind:
         return "text"
     is_numeric = isinstance(interpretation, uproot.interpretation.numerical.Numerical)
     return "number" if is_numeric and interpretation.to_dtype.kind in "biuf" else "list"
+
+
+def _field_kind(form: Any) -> Kind:
+    if form.is_option:
+        return _field_kind(form.content)
+    if form.parameter("__array__") == "string":
+        return "text"
+    return "number" if form.is_numpy and not form.inner_shape else "list"

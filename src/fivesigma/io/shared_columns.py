@@ -1,6 +1,7 @@
 """Which columns of two files to compare, when the user names none."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fivesigma.core.errors import InputError
@@ -30,7 +31,7 @@ def shared_columns(
     tables = [_kinds(side) for side in sides]
     reasons: dict[str, str] = {}
     for kinds, side, split in zip(tables, sides, splits, strict=True):
-        uses = {"weights": [side.weights], "event IDs": groups}
+        uses: dict[str, Sequence[str | None]] = {"weights": [side.weights], "event IDs": groups}
         uses["used by a cut on one side"] = [split if splits[0] != splits[1] else None]
         for reason, texts in uses.items():
             for text in filter(None, texts):
@@ -59,7 +60,9 @@ def shared_columns(
         left_out.setdefault(reason, []).append(name)
     notes = [f"Left out ({reason}): {', '.join(names)}." for reason, names in left_out.items()]
     if not columns:
-        raise InputError(f"no column is left to compare; name some with --columns. {' '.join(notes)}")
+        raise InputError(
+            f"no column is left to compare; name some with --columns. {' '.join(notes)}"
+        )
     return columns, notes
 
 

@@ -82,7 +82,9 @@ class TextSource(Source):
         table = {name: rows[f"f{layout.positions[name]}"] for name in columns}
         if any(a.dtype != object and np.abs(a).max() >= 2**53 for a in table.values()):
             return None  # may be event IDs, which need every digit
-        return {n: np.char.strip(a.astype(str)) if a.dtype == object else a for n, a in table.items()}
+        return {
+            n: np.char.strip(a.astype(str)) if a.dtype == object else a for n, a in table.items()
+        }
 
     def _carefully(self, lines: list[str], columns: list[str], skipped: int) -> dict[str, Array]:
         layout = self._layout

@@ -129,7 +129,7 @@ def _draw(key: np.uint64, first: int, mean: float, fixed_total: bool, states: Ar
         excess = -int(mean * size + 0.5)
         for unit in range(size):
             state[unit] = noise[unit] < threshold
-            excess += np.int64(noise[unit] < threshold)
+            excess += int(noise[unit] < threshold)
         position = len(words)
         while fixed_total and excess:
             unit = int(_uniform(stream, position) * size)

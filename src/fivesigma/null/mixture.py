@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from fivesigma.core.arrays import Floats
+from fivesigma.core.arrays import Array, Floats
 
 
 class ChiSquareMixture:
@@ -24,7 +24,8 @@ class ChiSquareMixture:
 
     def _cumulant(self, tilts: Floats) -> Floats:
         doubled = 2 * np.multiply.outer(tilts, self._scales)
-        values: Floats = -0.5 * (np.log1p(-doubled) + doubled) @ self._degrees
+        logs = np.log1p(-doubled) if np.isrealobj(tilts) else _complex_log1p(-doubled)
+        values: Floats = -0.5 * (logs + doubled) @ self._degrees
         return values
 
     def _moments(self, tilts: Floats) -> tuple[Floats, Floats]:
@@ -37,7 +38,9 @@ class ChiSquareMixture:
         """Tilts from the lower tail to the far upper one, their means, and −log p at those."""
         lowest = max(-30.0, 0.45 / min(self._scales.min(), -1e-9))
         below = lowest * np.linspace(1, 0.05, 48) ** 2
-        above = self._pole * special.expit(np.linspace(-special.logit(1 - 0.02 / self._pole), 25, 400))
+        above = self._pole * special.expit(
+            np.linspace(-special.logit(1 - 0.02 / self._pole), 25, 400)
+        )
         tilts = np.concatenate([below, above])
         means, variances = self._moments(tilts)
         # Barndorff-Nielsen's form of the saddlepoint approximation.
@@ -69,12 +72,14 @@ class ChiSquareMixture:
         standard = value / self.deviation
         # The contour crosses the real axis at the saddlepoint, where nothing cancels, and
         # bends to the side on which the integrand falls exponentially.
-        crossing = max(self.tilt(value) * self.deviation, 0.5 * min(self._pole, 1.0))
+        crossing = self.tilt(value) * self.deviation
+        if crossing > -0.5:
+            crossing = max(crossing, 0.5 * min(self._pole, 1.0))
         deviation = math.sqrt(self._moments(np.array([crossing]))[1][0])
-        width = min(1 / deviation, crossing, self._pole - crossing)
+        width = min(1 / deviation, abs(crossing), self._pole - crossing)
         bend = math.copysign(0.5, standard + self._degrees @ self._scales)
-        step = 0.08
-        angle = step * np.arange(0.5, 400)
+        step = 0.12
+        angle = step * np.arange(0.5, 200)
         contour = crossing + width * (1j * np.sinh(angle) + bend * (np.cosh(angle) - 1))
         slope = width * (1j * np.cosh(angle) + bend * np.sinh(angle))
         exponent = self._cumulant(contour) - contour * standard
@@ -82,8 +87,20 @@ class ChiSquareMixture:
         faded = np.flatnonzero(exponent.real < peak - 40)
         used = slice(faded[0] if len(faded) else None)
         integral = (np.exp(exponent[used] - peak) * slope[used] / contour[used]).imag.sum()
-        return min(0.0, peak + math.log(integral * step / math.pi))
+        integral *= step / math.pi
+        if crossing < 0:  # left of the pole at zero, the integral is p − 1
+            return math.log1p(min(0.0, math.exp(peak) * integral))
+        return min(0.0, peak + math.log(integral))
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        draws = rng.chisquare(self._degrees, (count, len(self._degrees))) - self._degrees
-        return self.deviation * (draws @ self._scales)
+        draws = np.square(rng.standard_normal((count, len(self._degrees)), np.float32), dtype=float)
+        many = self._degrees != 1
+        draws[:, many] = rng.chisquare(self._degrees[many], (count, many.sum()))
+        return self.deviation * ((draws - self._degrees) @ self._scales)
+
+
+def _complex_log1p(values: Array) -> Array:
+    """Many times quicker than numpy's, and accurate near zero."""
+    real, imaginary = values.real, values.imag
+    modulus = 0.5 * np.log1p(real * (2 + real) + imaginary**2)
+    return np.asarray(modulus + 1j * np.arctan2(imaginary, 1 + real))

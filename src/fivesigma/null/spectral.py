@@ -58,9 +58,9 @@ def _from_spectra(scan: Scan) -> Spectral:
     depth = float(np.clip(-log_pvalue, _ALWAYS_CHECKED, _GROSS_MARGIN - LOG_BOUND))
     distortion = _distortion(scan, depth - np.log(scan.statistic.shares))
     noise = scan.statistic.shares @ [s.error(t) for s, t in zip(scan.spectra, levels, strict=True)]
-    errors = [distortion.total * min(1.0, log_pvalue / -depth) ** 2, noise]
+    errors = [distortion.total * min(1.0, log_pvalue / -depth) ** 2, float(noise)]
     errors.append(_TRIALS_ERROR * min(1.0, -log_pvalue) if len(local) > 1 else 0.0)
-    tail = Tail.from_log(log_pvalue, float(np.linalg.norm(errors)), "asymptotic")
+    tail = Tail.from_log(log_pvalue, math.hypot(*errors), "asymptotic")
     is_valid = distortion.total <= allowed_error(-depth)
     if not is_valid:
         note = "These events are too few for the asymptotic null; leave method=None instead."

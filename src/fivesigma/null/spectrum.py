@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fivesigma.core.arrays import Floats, column_dots
+from fivesigma.core.arrays import Floats
+from fivesigma.core.sums import column_dots
 from fivesigma.null.labels import Labels
 from fivesigma.null.mixture import ChiSquareMixture
 from fivesigma.null.statistic import Operator
@@ -140,4 +141,4 @@ def _orthonormal(columns: Floats, known: Floats) -> Floats:
     precise = (columns - known @ (known.T @ columns)).astype(float)
     lengths, directions = np.linalg.eigh(precise.T @ precise)
     real = lengths > floor
-    return (precise @ (directions[:, real] / np.sqrt(lengths[real]))).astype(np.float32)
+    return np.asarray(precise @ (directions[:, real] / np.sqrt(lengths[real])), np.float32)

@@ -96,15 +96,23 @@ class _Climb:
                 continue
             self.log_islands[island] += math.log(len(above) / self._per_island)
             parents = np.resize(self._rng.permutation(above), self._per_island)
-            self._states[members], self._scores[members] = self._states[parents], self._scores[parents]
+            self._states[members], self._scores[members] = (
+                self._states[parents],
+                self._scores[parents],
+            )
 
     def _stir(self, level: float, moves: int) -> None:
         alive = np.flatnonzero(np.repeat(self.log_islands > -np.inf, self._per_island))
         for _ in range(moves):
-            tried = self._labels.moved(self._key, self.evaluations, self._states[alive], self._changes)
+            tried = self._labels.moved(
+                self._key, self.evaluations, self._states[alive], self._changes
+            )
             scores = self._score(tried)
             accepted = scores >= level
-            self._states[alive[accepted]], self._scores[alive[accepted]] = tried[accepted], scores[accepted]
+            self._states[alive[accepted]], self._scores[alive[accepted]] = (
+                tried[accepted],
+                scores[accepted],
+            )
             step = math.exp(2 * (accepted.mean() - _TARGET_ACCEPTANCE))
             self._changes = float(np.clip(self._changes * step, 1.0, self._labels.size / 2))
 
@@ -120,5 +128,7 @@ def splitting_tail(scan: Scan, rel_error: float, max_draws: int) -> Tail:
     population = min(4 * max(depth, 1.0) / rel_error**2, affordable)
     climb = _Climb(scan, int(max(population, 2 * _PILOT_POPULATION)), "splitting")
     climb.run(LOG_BOUND - _PILOT_MARGIN, depth)
-    tail = Tail.from_log(climb.log_estimate, climb.rel_error, "splitting", spent + climb.evaluations)
+    tail = Tail.from_log(
+        climb.log_estimate, climb.rel_error, "splitting", spent + climb.evaluations
+    )
     return tail if climb.has_arrived else replace(tail, is_bound=True)

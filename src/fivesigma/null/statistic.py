@@ -70,7 +70,12 @@ class Tail:
 
     @classmethod
     def from_log(
-        cls, log_pvalue: float, rel_error: float, method: str, n_draws: int = 0, is_bound: bool = False
+        cls,
+        log_pvalue: float,
+        rel_error: float,
+        method: str,
+        n_draws: int = 0,
+        is_bound: bool = False,
     ) -> "Tail":
         log_pvalue = min(0.0, float(log_pvalue))
         # Underflow must not print as certainty.

@@ -89,7 +89,9 @@ def tilted_tail(scan: Scan, rel_error: float, max_draws: int) -> Tail | None:
         done = 0.0
         while True:
             for proposal, terms, count in zip(proposals, log_terms, wanted, strict=True):
-                terms += [_log_terms(proposal, p.stop - p.start) for p in slices(count, statistic.batch)]
+                terms += [
+                    _log_terms(proposal, p.stop - p.start) for p in slices(count, statistic.batch)
+                ]
             total += int(wanted.sum())
             joined = [np.concatenate(terms) for terms in log_terms]
             peak = max(terms.max() for terms in joined)
@@ -106,7 +108,9 @@ def tilted_tail(scan: Scan, rel_error: float, max_draws: int) -> Tail | None:
                 return None
             advance(max(0.0, (rel_error / error) ** 2 - done))
             done = max(done, (rel_error / error) ** 2)
-            more = min(total * np.clip(1.1 * (error / rel_error) ** 2 - 1, 0.25, 3), max_draws - total)
+            more = min(
+                total * np.clip(1.1 * (error / rel_error) ** 2 - 1, 0.25, 3), max_draws - total
+            )
             # Half by the spread seen so far; half by share, since a poor member hides its spread.
             wanted = (more * (deviations / deviations.sum() + statistic.shares) / 2).astype(int) + 1
 

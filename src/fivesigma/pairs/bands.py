@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
 from numpy.polynomial import Chebyshev, polynomial
 
 from fivesigma.core.arrays import Floats

@@ -38,8 +38,11 @@ def merged(
     index = np.empty(size if keep_index else min(size, _CHUNK), np.int32)
     used = 0
     for part in slices(size, _CHUNK):
-        arrays = (np.ascontiguousarray(array[..., part]) for array in (points, amplitudes, measure))
-        used = _accumulate(*arrays, side, slots, sums, index[part] if keep_index else index, used)
+        here, sizes, shares = (
+            np.ascontiguousarray(array[..., part]) for array in (points, amplitudes, measure)
+        )
+        cells = index[part] if keep_index else index
+        used = _accumulate(here, sizes, shares, side, slots, sums, cells, used)
         if used < 0:
             return None
     mass, mass_squares, cell_measure, squares = sums[:used, :4].T

@@ -6,16 +6,16 @@ from functools import cached_property, reduce
 
 import numpy as np
 from scipy import fft
-from scipy.linalg import toeplitz
 
-from fivesigma.core.arrays import Floats
+from fivesigma.core.arrays import Floats, slices
 
 Profile = Callable[[Floats], Floats]  # of squared distances
 
 # Cells between the furthest nodes and the kink of a kernel that wraps round the mesh.
 _WRAP_MARGIN = 8
 # Longer axes are quicker by FFT than by a matrix product.
-_LONGEST_PRODUCT = 700
+_LONGEST_PRODUCT = 20_000
+_ROWS = 48
 
 
 class Convolution:
@@ -58,37 +58,51 @@ class Convolution:
 
 
 class SeparableConvolution(Convolution):
-    """A Gaussian is a product over axes, so it needs one small matrix an axis and no padding."""
+    """A Gaussian is a product over axes, so it needs one banded matrix an axis and no padding."""
 
     def __init__(self, shape: tuple[int, ...], reach: float, profile: Profile) -> None:
         super().__init__(shape, reach, profile)
+        self._band = int(reach) + 4
         self.cells = math.prod(shape)
-        self.cost = self.cells * (1.5 + 0.015 * sum(shape))
-        self._reach = reach
+        self.cost = self.cells * (1.5 + 0.015 * sum(min(n, _ROWS + 2 * self._band) for n in shape))
 
     @cached_property
     def _row(self) -> Floats:
-        longest = max(self.shape)
-        line = Convolution((1, 1, longest + int(self._reach) + 1), self._reach, self._profile)
-        row = line.stencil(longest)[0, 0]
-        row[np.abs(row) < 1e-13] = 0  # rounding noise, whose products would be subnormal
-        return row
+        line = Convolution((1, 1, 2 * self._band + _ROWS), self._band, self._profile)
+        return np.append(line.stencil(self._band)[0, 0], np.zeros(_ROWS + self._band))
+
+    @cached_property
+    def _strip(self) -> Floats:
+        """Some rows of the matrix, and the columns within their band."""
+        columns = np.arange(-self._band, _ROWS + self._band)
+        strip: Floats = self._row[np.abs(np.arange(_ROWS)[:, None] - columns)]
+        return strip
 
     def stencil(self, lags: int) -> Floats:
         rows = [self._row[:lags] if nodes > 1 else np.ones(1) for nodes in self.shape]
         return reduce(np.multiply.outer, rows)
 
     def __call__(self, charges: Floats) -> Floats:
-        field = charges
+        field, strip = charges, self._strip.astype(charges.dtype)
         for axis, nodes in enumerate(self.shape):
-            if nodes > 1:
-                matrix = toeplitz(self._row[:nodes].astype(charges.dtype))
-                stacked = field.reshape(math.prod(self.shape[:axis]), nodes, -1)
-                field = stacked[..., 0] @ matrix if stacked.shape[2] == 1 else matrix @ stacked
+            if nodes == 1:
+                continue
+            before = field.reshape(math.prod(self.shape[:axis]), nodes, -1)
+            field = np.empty_like(before)
+            for rows in slices(nodes, _ROWS):
+                near = slice(max(0, rows.start - self._band), min(nodes, rows.stop + self._band))
+                first = near.start - rows.start + self._band
+                matrix = strip[: rows.stop - rows.start, first : first + near.stop - near.start]
+                if before.shape[2] == 1:
+                    np.matmul(before[:, near, 0], matrix.T, out=field[:, rows, 0])
+                else:
+                    np.matmul(matrix, before[:, near], out=field[:, rows])
         return field.reshape(charges.shape)
 
 
-def convolution(shape: tuple[int, ...], reach: float, profile: Profile, separable: bool) -> Convolution:
+def convolution(
+    shape: tuple[int, ...], reach: float, profile: Profile, separable: bool
+) -> Convolution:
     kind = SeparableConvolution if separable and max(shape) <= _LONGEST_PRODUCT else Convolution
     return kind(shape, reach, profile)
 

@@ -4,8 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fivesigma.core.arrays import Floats, column_dots, slices
+from fivesigma.core.arrays import Floats, slices
 from fivesigma.core.jit import jit
+from fivesigma.core.sums import column_dots
 from fivesigma.core.threads import threaded_map
 from fivesigma.pairs.distances import squares_between
 from fivesigma.pairs.engine import Engine
@@ -22,6 +23,7 @@ Tile = tuple[slice, slice]
 
 class Dense(Engine):
     name = "dense"
+    skips_diagonal = True
 
     def __init__(self, points: Floats, kernel: Kernel, spread: float) -> None:
         super().__init__(points, kernel, spread)
@@ -72,9 +74,10 @@ class Dense(Engine):
         if keep and (rows.start, columns.start) in self._cache:
             return self._cache[rows.start, columns.start]
         others = np.ascontiguousarray(self.points[:, columns])
+        precision = dtype if self.is_well_scaled else np.float64
         out: Floats = np.empty((rows.stop - rows.start, others.shape[1]), dtype)
         for part in slices(rows.stop, max(1, _PATCH // others.shape[1]), rows.start):
-            squares = squares_between(self.points[:, part], others)
+            squares = squares_between(self.points[:, part], others, precision)
             lead = part.start - columns.start
             if lead >= 0:  # a user's kernel need not be finite for an event with itself
                 np.fill_diagonal(squares[:, lead:], self.spread**2)

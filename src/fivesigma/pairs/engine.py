@@ -6,19 +6,27 @@ from typing import ClassVar
 
 import numpy as np
 
-from fivesigma.core.arrays import Floats, Indices, column_dots
+from fivesigma.core.arrays import Floats, Indices
+from fivesigma.core.sums import column_dots
 from fivesigma.pairs.distances import paired_squares
-from fivesigma.pairs.kernels import Gaussian, Kernel
+from fivesigma.pairs.kernels import Kernel
+
+
+def is_well_scaled(kernel: Kernel, spread: float) -> bool:
+    """Whether single precision can hold the kernel as it is: a Gaussian of no extreme width."""
+    return kernel.width is not None and 1e-9 < kernel.width <= min(4 * spread, 1e9)
 
 
 class Engine(ABC):
     """Sums over pairs i ≠ j of K_ij = ψ(|x_i − x_j|) − o_i − o_j.
 
     An engine may pick any offsets o that keep its numbers small, since centring removes
-    them. Vectors are the columns of an (N, B) array; float32 ones allow single precision.
+    them. Vectors are the columns of an (N, B) array; they may be float32 if `allows_single`.
     """
 
     name: ClassVar[str]
+    allows_single = True
+    skips_diagonal = False  # else it is summed and taken off again
     # The expected error of T from approximating the kernel, in null deviations.
     kernel_error = 0.0
     # Rough nanoseconds on one core. They steer choices, so they are formulas, never timings.
@@ -28,8 +36,7 @@ class Engine(ABC):
     def __init__(self, points: Floats, kernel: Kernel, spread: float) -> None:
         self.points, self.kernel, self.spread = points, kernel, spread
         self.size = points.shape[1]
-        # A Gaussian no wider than the events has values of the size of their differences.
-        self.is_well_scaled = isinstance(kernel, Gaussian) and kernel.width <= 4 * spread
+        self.is_well_scaled = is_well_scaled(kernel, spread)
 
     @abstractmethod
     def apply(self, vectors: Floats) -> Floats:
@@ -55,4 +62,6 @@ class Engine(ABC):
         """The listed entries of K."""
         squares = paired_squares(self.points, first, second, np.empty(len(first)))
         values = self.kernel.of_squared(squares)
-        return values if self.is_well_scaled else values - self.offsets[first] - self.offsets[second]
+        return (
+            values if self.is_well_scaled else values - self.offsets[first] - self.offsets[second]
+        )

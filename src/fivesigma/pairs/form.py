@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from fivesigma.core.arrays import Floats, Indices, column_dots, slices
+from fivesigma.core.arrays import Floats, Indices, slices
 from fivesigma.core.errors import InputError
+from fivesigma.core.sums import column_dots, weighted_squares
+from fivesigma.core.threads import threaded_map
 from fivesigma.pairs.engine import Engine
 
 MAX_GROUPED_PAIRS = 50_000_000
@@ -45,20 +47,38 @@ class CentredForm:
             self._grouped.centre(self.offsets)
         self.field = self._centred(products[:, 1:], vectors[:, 1:]).ravel()
 
+    @property
+    def rounding(self) -> Floats:
+        """For each event, about how far rounding can move its entries in a batch of products."""
+        engine = self.engine
+        own = np.abs(engine.close_pair_values()) * (1e-9 if engine.skips_diagonal else 1.0)
+        if engine.allows_single:
+            return 3e-6 * (np.abs(2 * self.offsets) + own)
+        # A mesh reproduces how the kernel changes across the events to about 1e-6.
+        change = np.ptp(engine.kernel([engine.spread, 2 * engine.spread]))
+        return np.asarray(1e-11 * (np.abs(2 * self.offsets) + own) + 3e-6 * change)
+
     def apply(self, vectors: Floats) -> Floats:
+        vectors = self._usable(vectors)
         return self._centred(self.engine.apply(vectors), vectors)
 
     def quadratic(self, vectors: Floats) -> Floats:
-        total = self.engine.quadratic(vectors)
-        sums = np.zeros((2, vectors.shape[1]))
+        vectors = self._usable(vectors)
         linear = np.stack([np.ones(len(vectors)), self.offsets]).astype(vectors.dtype)
-        diagonal = self._diagonal.astype(vectors.dtype)
-        for rows in slices(len(vectors), max(64, (1 << 16) // vectors.shape[1])):
-            sums += linear[:, rows] @ vectors[rows]
-            total += diagonal[rows] @ np.square(vectors[rows])
+
+        def sums(rows: slice) -> Floats:
+            squares = weighted_squares(self._diagonal[rows], vectors[rows])
+            return np.vstack([linear[:, rows] @ vectors[rows], squares])
+
+        parts = slices(len(vectors), max(64, (1 << 19) // vectors.shape[1]))
+        plain, offset, squares = np.sum(list(threaded_map(sums, parts)), axis=0)
+        total: Floats = self.engine.quadratic(vectors) + squares - 2 * plain * offset
         if self._grouped is not None:
             total -= column_dots(vectors, self._grouped.apply(vectors))
-        return total - 2 * sums[0] * sums[1]
+        return total
+
+    def _usable(self, vectors: Floats) -> Floats:
+        return vectors if self.engine.allows_single else vectors.astype(float, copy=False)
 
     def subset_sums(self, subsets: Indices) -> Floats:
         """zᵀK̃z for the indicator z of each row of events: quick where the rows are short."""

@@ -14,7 +14,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from fivesigma.core.arrays import Array, Floats, Indices, column_dots, slices
+from fivesigma.core.arrays import Array, Floats, Indices, slices
+from fivesigma.core.sums import column_dots, weighted_squares
 from fivesigma.core.threads import threaded_map
 from fivesigma.pairs.bands import Band
 from fivesigma.pairs.engine import Engine
@@ -42,49 +43,52 @@ class Fourier(Engine):
 
     def __init__(self, points: Floats, kernel: Kernel, spread: float) -> None:
         super().__init__(np.ascontiguousarray(points), kernel, spread)
+        self.allows_single = self.is_well_scaled
         self._meshes: list[Mesh] = []
         self._direct: list[tuple[Neighbours, Floats]] = []
         self._tables: dict[Band, Floats] = {}
         self.vector_cost = 0.0
         self._plan(None, None, Band(kernel))
-        self._batch = int(np.clip(_BATCH_CELLS // max([1] + [m.cells for m in self._meshes]), 1, 16))
+        self._batch = int(
+            np.clip(_BATCH_CELLS // max([1] + [m.cells for m in self._meshes]), 1, 16)
+        )
 
     def apply(self, vectors: Floats) -> Floats:
-        return np.hstack(self._in_batches(self._apply, vectors))
+        parts = self._in_batches(self._apply, vectors)
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
 
     def quadratic(self, vectors: Floats) -> Floats:
-        return np.concatenate(self._in_batches(partial(self._paired, column_dots), vectors))
+        def sums(batch: Floats) -> Floats:
+            return self._paired(column_dots, batch) - weighted_squares(self._own_terms, batch)
+
+        return np.concatenate(self._in_batches(sums, vectors))
 
     def gram(self, vectors: Floats) -> Floats:
-        return self._paired(lambda left, right: left.T @ right, vectors)
+        total = self._paired(lambda left, right: left.T @ right, vectors)
+        for part in slices(self.size, 1 << 15):
+            total -= (vectors[part].T * self._own_terms[part]) @ vectors[part]
+        return total
 
     def _in_batches(self, work: Callable[[Floats], Floats], vectors: Floats) -> list[Floats]:
-        dtype = vectors.dtype if self.is_well_scaled else np.float64
-        batch = self._batch if vectors.shape[1] > self._batch or vectors.shape[1] < 16 else 8
         return list(
             threaded_map(
-                lambda part: work(np.ascontiguousarray(vectors[:, part], dtype)),
-                slices(vectors.shape[1], batch),
+                lambda part: work(np.ascontiguousarray(vectors[:, part])),
+                slices(vectors.shape[1], self._batch),
             )
         )
 
     def _apply(self, vectors: Floats) -> Floats:
-        out = np.zeros_like(vectors)
+        out = vectors * -self._own_terms[:, None].astype(vectors.dtype)
         for mesh, potential in self._each_mesh(lambda mesh: mesh.potential(vectors)):
             out[_rows(mesh.targets)] += potential
         for targets, potential in self._direct_potentials(vectors):
             out[targets] += potential
-        for part in slices(self.size, 1 << 16):
-            out[part] -= self._own_terms[part, None].astype(out.dtype) * vectors[part]
         return out
 
     def _paired(self, product: Callable[[Floats, Floats], Floats], vectors: Floats) -> Floats:
-        """product(V, KV), summed on the meshes so that nothing is interpolated back."""
+        """product(V, KV), diagonal included. Summing on the meshes spares interpolating back."""
         terms = [term for _, term in self._each_mesh(lambda mesh: product(*mesh.fields(vectors)))]
         terms += [product(vectors[rows], field) for rows, field in self._direct_potentials(vectors)]
-        for part in slices(self.size, 1 << 12):
-            own = self._own_terms[part, None].astype(vectors.dtype)
-            terms.append(-product(vectors[part], own * vectors[part]))
         total: Floats = np.sum(terms, axis=0)
         return total
 
@@ -125,7 +129,11 @@ class Fourier(Engine):
         if rest.reach < math.inf and not (is_compact and not mesh.band.inner and mesh.cost < floor):
             direct = Neighbours(self.points, self._all(targets), self._all(sources), rest.reach)
             is_crowded = direct.cost > max(floor, _PIECE_COST)
-            if is_crowded and not is_compact and np.ptp(self._box(targets), axis=0).max() > rest.reach:
+            if (
+                is_crowded
+                and not is_compact
+                and np.ptp(self._box(targets), axis=0).max() > rest.reach
+            ):
                 for half in self._halves(targets):
                     self._plan(half, sources, rest)
                 return
@@ -169,7 +177,7 @@ class Fourier(Engine):
     def _within(self, events: Selection, box: tuple[Floats, Floats], reach: float) -> Indices:
         positions = self._at(events)
         near = (positions >= box[0][:, None] - reach) & (positions <= box[1][:, None] + reach)
-        return _chosen(events, near.all(axis=0))
+        return _chosen(events, np.asarray(near.all(axis=0)))
 
     def _halves(self, events: Selection) -> tuple[Indices, Indices]:
         positions = self._at(events)

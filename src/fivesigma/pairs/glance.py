@@ -25,19 +25,18 @@ class Glance:
         # Any real distance will do for the diagonal, which is never used.
         np.fill_diagonal(self._squares, self._squares.max())
 
-    def _values(self, kernel: Kernel) -> Floats:
-        values = kernel.of_squared(self._squares.copy())
+    def _values(self, kernel: Kernel, events: int | None = None) -> Floats:
+        values = kernel.of_squared(self._squares[:events, :events].copy())
         np.fill_diagonal(values, 0.0)
         return values
 
     def mean(self, kernel: Kernel) -> float:
         return float(self._values(kernel).sum() / (self._size * (self._size - 1)))
 
-    def magnitude(self, kernel: Kernel) -> tuple[float, float]:
-        """The root mean square of the kernel over pairs: as it is, and centred."""
-        values = self._values(kernel)
-        raw, centred = (np.linalg.norm(m) / self._size for m in (values, u_centred(values)))
-        return float(raw), float(centred)
+    def magnitude(self, kernel: Kernel) -> float:
+        """Roughly the root mean square of the centred kernel."""
+        values = self._values(kernel, 192)
+        return float(np.linalg.norm(u_centred(values))) / len(values)
 
     def correlations(self, kernels: list[Kernel]) -> Floats:
         """Between the kernels' statistics under the null."""

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError, positive_number
+from fivesigma.pairs.elementwise import affine_root, falling_exponential
 
 
 class Kernel(ABC):
@@ -35,10 +36,7 @@ class Gaussian(Kernel):
             raise InputError(f"width={self.width!r} is out of range; rescale the variables.")
 
     def of_squared(self, squared: Floats) -> Floats:
-        squared *= -0.5 / self.width**2
-        # Subnormal numbers slow both exp and BLAS a hundredfold.
-        np.maximum(squared, -60.0 if squared.dtype == np.float32 else -600.0, out=squared)
-        return np.exp(squared, out=squared)
+        return falling_exponential(squared, 0.5 / self.width**2)
 
 
 @dataclass(frozen=True)
@@ -51,10 +49,8 @@ class Log(Kernel):
         object.__setattr__(self, "eps", positive_number("eps", self.eps))
 
     def of_squared(self, squared: Floats) -> Floats:
-        np.sqrt(squared, out=squared)
-        squared += self.eps
-        np.log(squared, out=squared)
-        return np.negative(squared, out=squared)
+        values = affine_root(squared, 1.0, self.eps)
+        return np.negative(np.log(values, out=values), out=values)
 
 
 @dataclass(frozen=True)
@@ -62,8 +58,7 @@ class Distance(Kernel):
     """−d, the energy distance of Székely and Rizzo: most sensitive to broad differences."""
 
     def of_squared(self, squared: Floats) -> Floats:
-        np.sqrt(squared, out=squared)
-        return np.negative(squared, out=squared)
+        return affine_root(squared, -1.0, 0.0)
 
 
 @dataclass(frozen=True, repr=False)

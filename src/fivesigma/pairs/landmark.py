@@ -11,13 +11,14 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from fivesigma.core.arrays import Floats, Indices, column_dots, slices
+from fivesigma.core.arrays import Floats, Indices, slices
 from fivesigma.core.errors import InputError
+from fivesigma.core.sums import column_dots, weighted_squares
 from fivesigma.core.threads import threaded_map
 from fivesigma.pairs.distances import squares_between
-from fivesigma.pairs.engine import Engine
+from fivesigma.pairs.engine import Engine, is_well_scaled
 from fivesigma.pairs.glance import u_centred
-from fivesigma.pairs.kernels import Gaussian, Kernel
+from fivesigma.pairs.kernels import Kernel
 
 # The root mean square error of T to stop at, in null deviations: 0.1 is then 3 of these.
 TARGET_ERROR = 0.033
@@ -71,7 +72,7 @@ class Basis:
 def choose_basis(points: Floats, kernel: Kernel, spread: float, rng: np.random.Generator) -> Basis:
     size = points.shape[1]
     drawn = points[:, rng.choice(size, min(size, _CANDIDATES + _HELD_OUT), replace=False)]
-    is_plain = isinstance(kernel, Gaussian) and 1e-6 * spread < kernel.width <= 4 * spread
+    is_plain = is_well_scaled(kernel, spread)
     anchored = Anchored(kernel, None if is_plain else np.median(drawn, axis=1, keepdims=True))
     checked = min(_HELD_OUT, drawn.shape[1])
     unexplained = anchored.between(drawn[:, :checked], drawn[:, :checked])
@@ -109,6 +110,10 @@ def choose_basis(points: Floats, kernel: Kernel, spread: float, rng: np.random.G
     return Basis(anchored, np.ascontiguousarray(drawn[:, pivots]), whitener, error)
 
 
+def _row_dots(left: Floats, right: Floats) -> Floats:
+    return np.asarray(np.vecdot(left, right), float)
+
+
 def _inverse(lower: Floats) -> Floats:
     inverse: Floats = solve_triangular(lower, np.eye(len(lower)), lower=True, check_finite=False)
     return inverse
@@ -143,10 +148,7 @@ class Landmark(Engine):
 
     def quadratic(self, vectors: Floats) -> Floats:
         projected = self._projected(vectors)
-        own = np.zeros(vectors.shape[1])
-        for rows in self._blocks:
-            own += self._diagonal[rows].astype(vectors.dtype) @ np.square(vectors[rows])
-        return column_dots(projected, projected) - own
+        return column_dots(projected, projected) - weighted_squares(self._diagonal, vectors)
 
     def gram(self, vectors: Floats) -> Floats:
         """Takes the diagonal, which costs rank² an event, from evenly spaced events."""
@@ -158,9 +160,11 @@ class Landmark(Engine):
         # Only the small part that the landmarks miss is sampled; the rest is known exactly.
         whole = self.basis.kernel.diagonal(self.points)
         missed = whole[rows] - np.concatenate(
-            [np.einsum("ij,ij->i", block, block) for block in self._features(rows)]
+            [_row_dots(block, block) for block in self._features(rows)]
         )
-        own = (vectors.T * whole) @ vectors - (vectors[rows].T * missed * multiplicity) @ vectors[rows]
+        own = (vectors.T * whole) @ vectors - (vectors[rows].T * missed * multiplicity) @ vectors[
+            rows
+        ]
         total: Floats = projected.T @ projected - own
         return total
 
@@ -173,7 +177,7 @@ class Landmark(Engine):
 
     def pairs(self, first: Indices, second: Indices) -> Floats:
         both = zip(self._features(first), self._features(second), strict=True)
-        return np.concatenate([column_dots(left.T, right.T) for left, right in both])
+        return np.concatenate([_row_dots(left, right) for left, right in both])
 
     def _spaced_by_weight(self, vectors: Floats) -> tuple[Indices, Floats] | None:
         """Events spaced evenly in the first vector's squares, and how many each stands for."""
@@ -221,6 +225,6 @@ class Landmark(Engine):
     def _diagonal(self) -> Floats:
         def lengths(rows: slice) -> Floats:
             features = self._block(rows) @ self._whitener
-            return column_dots(features.T, features.T)
+            return _row_dots(features, features)
 
         return np.concatenate(list(threaded_map(lengths, self._blocks)))

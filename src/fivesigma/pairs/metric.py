@@ -91,7 +91,7 @@ def _centre_and_measure(values: Floats) -> float:
     total = squares = 0.0
     for part in slices(len(values), _CHUNK):
         clipped = np.clip(values[part], fences[0] * unit, fences[1] * unit) / unit
-        total, squares = total + clipped.sum(), squares + clipped @ clipped
+        total, squares = total + clipped.sum(), squares + float(clipped @ clipped)
     return float(unit * np.sqrt(squares / len(values) - (total / len(values)) ** 2))
 
 

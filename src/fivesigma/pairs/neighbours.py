@@ -76,7 +76,17 @@ class Neighbours:
 
         def fill(part: slice) -> None:
             here = np.ascontiguousarray(at_targets[:, part])
-            _sum(targets[part], here, cells[part], sources, at_sources, charges, table, *grid, out[part])
+            _sum(
+                targets[part],
+                here,
+                cells[part],
+                sources,
+                at_sources,
+                charges,
+                table,
+                *grid,
+                out[part],
+            )
 
         step = int(_TASK_COST * len(targets) / self.cost) + 1
         threaded_each(fill, slices(len(targets), step))

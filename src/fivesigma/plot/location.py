@@ -17,7 +17,11 @@ _SIZE = (7.6, 5.2)
 
 
 def plot_location(
-    location: Location, x: str | int | None = None, y: str | int | None = None, *, ax: Axes | None = None
+    location: Location,
+    x: str | int | None = None,
+    y: str | int | None = None,
+    *,
+    ax: Axes | None = None,
 ) -> Axes:
     bands = location.bands
     columns = _columns(location, bands, x, y)
@@ -40,7 +44,9 @@ def plot_location(
     scatter(bands == 0, _UNMARKED, "under 1σ")
     for side, name in ((1, "a"), (-1, "b")):
         for band, colour in enumerate(_COLOURS[side], 1):
-            scatter((bands == band) & (location.excess == side), colour, f"{name} in excess, {band}σ")
+            scatter(
+                (bands == band) & (location.excess == side), colour, f"{name} in excess, {band}σ"
+            )
     ax.set_xlim(*_limits(coordinates[0], bands > 0))
     ax.set_ylim(*_limits(coordinates[1], bands > 0))
     ax.set_xlabel(labels[0], parse_math=False)
@@ -56,7 +62,9 @@ def save_location(location: Location, path: str) -> None:
     figure.savefig(path, dpi=130)
 
 
-def _columns(location: Location, bands: Array, x: str | int | None, y: str | int | None) -> list[int]:
+def _columns(
+    location: Location, bands: Array, x: str | int | None, y: str | int | None
+) -> list[int]:
     chosen = [None if name is None else _column(location, name) for name in (x, y)]
     others = [column for column in _by_contrast(location, bands) if column not in chosen]
     spare = iter(sorted(others[: chosen.count(None)]))
@@ -80,7 +88,9 @@ def _by_contrast(location: Location, bands: Array) -> list[int]:
     for column in values.T:
         bins = np.searchsorted(np.quantile(column, np.linspace(0, 1, 13)[1:-1]), column)
         sums = np.bincount(bins, marks - marks.mean())
-        contrasts.append((sums**2 / np.maximum(np.bincount(bins), 1)).sum() if np.ptp(column) else -1)
+        contrasts.append(
+            (sums**2 / np.maximum(np.bincount(bins), 1)).sum() if np.ptp(column) else -1
+        )
     return [int(column) for column in np.argsort(np.negative(contrasts), kind="stable")]
 
 

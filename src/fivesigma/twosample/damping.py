@@ -66,5 +66,7 @@ def _fitted_log_weights(points: Floats, part: slice, weights: Floats) -> Floats 
     by_chance = np.var(logs - fitted) * (len(design) - 1) / (len(rows) - len(design))
     if fitted.var() < _MIN_F_RATIO * by_chance or fitted.std() < _MIN_LOG_SPREAD:
         return None
-    everywhere = [coefficients @ terms(points[:, chunk]) for chunk in slices(points.shape[1], _CHUNK)]
-    return np.clip(np.concatenate(everywhere) - fitted.mean(), -200, 200)
+    everywhere = [
+        coefficients @ terms(points[:, chunk]) for chunk in slices(points.shape[1], _CHUNK)
+    ]
+    return np.asarray(np.concatenate(everywhere) - fitted.mean()).clip(-200, 200)

@@ -8,6 +8,7 @@ import numpy as np
 from fivesigma.core.arrays import Array, Floats, Indices, slices
 from fivesigma.core.errors import InputError
 from fivesigma.core.jit import jit
+from fivesigma.core.pairing import check_effective_sizes
 from fivesigma.core.sample import Sample, effective_size
 from fivesigma.core.threads import threaded_each
 from fivesigma.null.labels import Labels, Relabelling, SignFlips
@@ -40,7 +41,7 @@ class Design:
 
         def fill(rows: slice) -> None:
             units = np.arange(rows.start, rows.stop) if self.groups is None else self.groups[rows]
-            scales = (self.amplitudes[rows] / self.labels.deviation).astype(dtype)
+            scales: Floats = (self.amplitudes[rows] / self.labels.deviation).astype(dtype)
             _fill_vectors(states, units, scales, dtype(self.labels.mean), out[rows])
 
         threaded_each(fill, slices(len(out), max(64, (1 << 19) // len(states))), "Resampling")
@@ -50,7 +51,7 @@ class Design:
         return self.vectors(self.labels.observed[None], np.float64)[:, 0]
 
     def unit_sums(self, values: Floats) -> Floats:
-        return values if self.groups is None else np.bincount(self.groups, values)
+        return values if self.groups is None else np.bincount(self.groups, values).astype(float)
 
 
 @jit
@@ -88,7 +89,9 @@ def choose_design(
 
 
 def _unit_mean_weights(sample: Sample) -> Floats:
-    return np.ones(len(sample)) if sample.weights is None else sample.weights / sample.weights.mean()
+    return (
+        np.ones(len(sample)) if sample.weights is None else sample.weights / sample.weights.mean()
+    )
 
 
 def _relabelled(
@@ -100,6 +103,7 @@ def _relabelled(
     in_a[:units_a] = True
     labels = Relabelling(in_a if 2 * units_a <= len(in_a) else ~in_a)
     sizes = (a.effective_size, b.effective_size)
+    check_effective_sizes(sizes)
     if not is_weighted and groups is None:
         # T = gain × zᵀK̃z, for z the indicator of either sample.
         gain = (size - 1) * (size - 2) / (2 * len(a) * (len(a) - 1) * len(b) * (len(b) - 1))
@@ -125,6 +129,7 @@ def _flipped(a: Sample, b: Sample, points: Floats, groups: Indices | None) -> De
         )
     first, second = (w / w.sum() for w in weights)
     sizes = (effective_size(first), effective_size(second))
+    check_effective_sizes(sizes)
     amplitudes = np.concatenate([first, -second]) / math.sqrt(2)
     measure = np.concatenate([first * sizes[0], second * sizes[1]]) / sum(sizes)
     labels = SignFlips(len(amplitudes) if groups is None else int(groups.max()) + 1)

@@ -16,7 +16,7 @@ from fivesigma.twosample.operators import form_on_cells
 from fivesigma.twosample.setup import Setup
 from fivesigma.twosample.statistic import EnergyStatistic
 
-_BATCH_VALUES = 1 << 24
+_BATCH_VALUES = 1 << 21
 _BATCH_LABELS = 1 << 27
 
 
@@ -36,7 +36,9 @@ class Fields:
         self._offsets = [kernel_offsets(form, self._measure) for form in self._forms]
         self.size = len(self._measure)
         affordable = min(_BATCH_VALUES // self.size, _BATCH_LABELS // setup.design.labels.size)
-        self.batch = int(np.clip(affordable, 8, 1024))
+        # A mesh likes batches that stay in cache; the others remake the kernel for each batch.
+        on_mesh = all(isinstance(form.engine, Fourier) for form in self._forms)
+        self.batch = int(np.clip(affordable if on_mesh else 16 * affordable, 16, 512)) // 16 * 16
 
     def charges(self, states: Array) -> Floats:
         design = self._design
@@ -58,6 +60,11 @@ class Fields:
         field = self._forms[member].apply(charges)
         field += self._offsets[member].astype(charges.dtype) @ charges
         return field
+
+    def rounding(self, member: int) -> float:
+        """How far rounding can move the field."""
+        size = np.linalg.norm(self._design.amplitudes)
+        return float(10 * size * (self._measure @ self._forms[member].rounding))
 
     def at_events(self, values: Floats) -> Floats:
         return values if self._cells is None else values[self._cells.index]

@@ -7,9 +7,8 @@ import numpy as np
 
 from fivesigma.core.arrays import Floats, slices
 from fivesigma.core.errors import InputError
-from fivesigma.core.progress import progress
 from fivesigma.core.seeds import RngLike
-from fivesigma.core.threads import workers
+from fivesigma.core.threads import threaded_map, workers
 from fivesigma.null.labels import SignFlips
 from fivesigma.null.methods import Multiplier, Permutation, Sampled
 from fivesigma.null.skew import evidence_ratio
@@ -49,7 +48,9 @@ def locate(
     3
     """
     if method is not None and not isinstance(method, Sampled):
-        raise InputError(f"locate needs draws, so method={method!r} must be Permutation or Multiplier.")
+        raise InputError(
+            f"locate needs draws, so method={method!r} must be Permutation or Multiplier."
+        )
     count = (method or Permutation()).n
     with workers():
         setup = set_up(a, b, kernel, scale, method, engine, exchangeable, rng)
@@ -92,20 +93,21 @@ def _observed_fields(setup: Setup, fields: Fields) -> list[Floats]:
 
 def _extremes(field: Floats) -> Floats:
     """The height of the largest value and the depth of the smallest, along the last axis."""
-    return np.stack([field.max(axis=0), -field.min(axis=0)], axis=-1)
+    return np.stack([field.max(axis=0), -field.min(axis=0)], axis=-1).astype(float)
 
 
 def _null_extremes(setup: Setup, fields: Fields, count: int) -> Floats:
-    """Shape (draws, kernels, 2)."""
-    extremes = np.empty((count, len(setup.engines), 2))
-    key = setup.seed.key("draws")
-    with progress("Mapping", count) as advance:
-        for draws in slices(count, fields.batch):
-            charges = fields.charges(setup.design.labels.draw(key, draws))
-            for member in range(len(setup.engines)):
-                extremes[draws, member] = _extremes(fields.at_points(member, charges))
-                advance((draws.stop - draws.start) / len(setup.engines))
-    return extremes
+    """Shape (draws, kernels, 2), rounded up so that ties count."""
+    key, members = setup.seed.key("draws"), range(len(setup.engines))
+
+    roundings = np.array([fields.rounding(member) for member in members])
+
+    def of_batch(draws: slice) -> Floats:
+        charges = fields.charges(setup.design.labels.draw(key, draws))
+        extremes = [_extremes(fields.at_points(k, charges)) for k in members]
+        return np.asarray(np.stack(extremes, axis=1) + roundings[:, None])
+
+    return np.concatenate(list(threaded_map(of_batch, slices(count, fields.batch), "Mapping")))
 
 
 def _global_pvalues(observed: list[Floats], drawn: Floats) -> tuple[int, Floats]:
@@ -126,8 +128,8 @@ def _contributions(setup: Setup, statistic: EnergyStatistic, member: int) -> Flo
     design, form = setup.design, statistic.form(member)
     vector, offsets = design.observed_vector(), kernel_offsets(form, design.measure)
     if not design.is_plain:
-        balanced = vector - vector.sum() * design.measure
-        return vector * form.field + balanced * (offsets @ vector)
+        balanced: Floats = vector - vector.sum() * design.measure
+        return vector * form.field + balanced * float(offsets @ vector)
     # Williams' T_i: the mean kernel to the rest of its own sample, less that to the other, over 2n.
     own_sums = form.field * np.sign(vector) * design.labels.deviation / design.amplitudes[0]
     sides = (slice(0, len(setup.a)), slice(len(setup.a), None))

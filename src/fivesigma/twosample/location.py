@@ -65,7 +65,9 @@ class Location:
     def _rows(self) -> Rows:
         bands = self.bands
         is_bound = self.pvalue <= 1 / (1 + self.n_draws)
-        rows = [("p-value", f"{'≤ ' * is_bound}{self.pvalue:.3g} for the most extreme event, global")]
+        rows = [
+            ("p-value", f"{'≤ ' * is_bound}{self.pvalue:.3g} for the most extreme event, global")
+        ]
         for band in (3, 2, 1):
             a, b = (int(((bands >= band) & (self.excess == side)).sum()) for side in (1, -1))
             rows.append((f"past {band}σ", f"{a:,} events where a is in excess, {b:,} where b is"))

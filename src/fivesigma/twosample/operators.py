@@ -103,5 +103,4 @@ def _operator(
 
     peaks = np.abs(engine.close_pair_values() - 2 * form.offsets)
     largest = by_unit(np.abs(amplitudes) * np.sqrt(peaks)) ** 2 / units
-    precision = 1e-5 if engine.is_well_scaled else 1e-11 * abs(float(engine.kernel(engine.spread)))
-    return Operator(apply, units, largest, precision * float(amplitudes @ amplitudes), noise)
+    return Operator(apply, units, largest, 10 * float(amplitudes**2 @ form.rounding), noise)

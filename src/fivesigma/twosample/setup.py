@@ -69,8 +69,7 @@ def set_up(
     design = choose_design(first, second, space.points, method, exchangeable)
     size = space.points.shape[1]
     glanced = min(size, 256 if kernels and len(kernels) == 1 and size < 10_000 else 768)
-    rows = seed.generator("glance").choice(size, glanced, replace=False)
-    glance = Glance(space.points[:, rows if glanced < size else np.arange(size)])
+    glance = Glance(space.points[:, seed.generator("glance").choice(size, glanced, replace=False)])
     scanned = kernels or [Gaussian(w) for w in default_widths(space, design, glance)]
     widths = [k.width if isinstance(k, Gaussian) else 0.03 * space.spread for k in scanned]
     space = flattened(space, min(widths))

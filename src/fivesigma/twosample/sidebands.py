@@ -38,7 +38,9 @@ def subtract_sidebands(
     columns = list(range(len(sample.names)))
     if isinstance(mass, str):
         if (name := find_name(mass, sample.names)) is None or len(columns) == 1:
-            raise InputError(f"mass={mass!r} must be one of several columns; here are {sample.names}.")
+            raise InputError(
+                f"mass={mass!r} must be one of several columns; here are {sample.names}."
+            )
         masses = sample.values[:, columns.pop(sample.names.index(name))]
     else:
         masses = Sample({"mass": mass}).values[:, 0]
@@ -52,7 +54,7 @@ def subtract_sidebands(
         raise InputError(f"no event has a mass in signal={signal!r}; check the units.")
     keep = inside.any(axis=1)
     subtracted = Sample(
-        sample.values[np.ix_(keep, columns)],
+        sample.values[keep][:, columns],
         weights=(inside @ signs * (1.0 if sample.weights is None else sample.weights))[keep],
         groups=None if sample.groups is None else sample.groups[keep],
         columns=sample.columns and [sample.columns[column] for column in columns],

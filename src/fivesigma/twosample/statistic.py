@@ -24,7 +24,9 @@ class EnergyStatistic(QuadraticStatistic):
         self._setup, self._design, self._engines = setup, setup.design, setup.engines
         self.labels, self.shares = setup.design.labels, setup.shares
         size = self._engines[0].size
-        is_exact = size <= _DOUBLE_PRECISION_EVENTS and all(isinstance(e, Dense) for e in self._engines)
+        is_exact = size <= _DOUBLE_PRECISION_EVENTS and all(
+            isinstance(e, Dense) for e in self._engines
+        )
         self._dtype = np.float64 if is_exact else np.float32
         self.batch = int(np.clip(_BATCH_VALUES // size, 4, max(1024, (1 << 20) // size)))
         # A tiny sample is quicker to sum pair by pair.
@@ -36,7 +38,9 @@ class EnergyStatistic(QuadraticStatistic):
         ]
         self.cost = 2.0 * size + sum(
             cost if is_sparse else engine.vector_cost + size
-            for cost, is_sparse, engine in zip(by_pairs, self._is_sparse, self._engines, strict=True)
+            for cost, is_sparse, engine in zip(
+                by_pairs, self._is_sparse, self._engines, strict=True
+            )
         )
         self._forms: dict[int, CentredForm] = {}
 
@@ -71,24 +75,23 @@ class EnergyStatistic(QuadraticStatistic):
             if isinstance(engine, Dense) or member in self._forms:
                 return float(self.terms(member).sum())
             (labelled, mixed), (_, whole) = engine.gram(vectors)
-            centring = 2 * (1 - 2 * mean) * mixed / (size - 2) + mean * (1 - mean) * whole / (size - 1)
-            return float((labelled + centring) * (self._design.amplitudes[0] / self.labels.deviation) ** 2)
+            centring = 2 * (1 - 2 * mean) * mixed / (size - 2) + mean * (1 - mean) * whole / (
+                size - 1
+            )
+            return float(
+                (labelled + centring) * (self._design.amplitudes[0] / self.labels.deviation) ** 2
+            )
 
         return np.array([value(member, engine) for member, engine in enumerate(self._engines)])
 
     def tolerance(self) -> Floats:
         """Scaled to the terms that are summed, since T itself may be a near cancellation."""
-        squares = float(self._vector @ self._vector)
+        squares = self._vector**2
         tolerances = []
         for member, (engine, value) in enumerate(zip(self._engines, self._values, strict=True)):
-            raw, centred = self._setup.glance.magnitude(engine.kernel)
-            if self._dtype == np.float64:
-                tolerances.append(1e-14 * engine.size * (squares * raw + abs(value)))
-                continue
-            # A Gaussian is summed uncentred, and by the fast engines with its diagonal.
-            uncentred = raw if isinstance(engine, Dense) else 1.0
-            summed = centred + (0.02 * uncentred if engine.is_well_scaled else 1e-9 * raw)
-            tolerances.append(3e-5 * (squares * summed + abs(value)))
+            varying = squares.sum() * self._setup.glance.magnitude(engine.kernel) + abs(value)
+            tolerance = 3e-5 * varying + squares @ self.form(member).rounding
+            tolerances.append(tolerance * (1e-7 if self._dtype == np.float64 else 1.0))
             if self._is_sparse[member]:  # the pairs' route and the engine's differ a little
                 tolerances[-1] += value - self._by_pairs(member, self.labels.observed[None])[0]
         return np.array(tolerances)
@@ -97,7 +100,9 @@ class EnergyStatistic(QuadraticStatistic):
         vectors = np.empty(0) if all(self._is_sparse) else self._design.vectors(states, self._dtype)
         return np.column_stack(
             [
-                self._by_pairs(member, states) if is_sparse else self.form(member).quadratic(vectors)
+                self._by_pairs(member, states)
+                if is_sparse
+                else self.form(member).quadratic(vectors)
                 for member, is_sparse in enumerate(self._is_sparse)
             ]
         )

@@ -1,0 +1,1 @@
+"""Calibration and power studies. Run `python -m validation`."""
