@@ -55,15 +55,15 @@ def bump(dimensions, size, rng):
 
 # The model, its dimensions, and the effect size at which the best kernel has 60–80% power.
 CASES = {
-    "Dalitz, phase ±x°": (phase, 2, 55),
+    "Dalitz, phase ±x°": (phase, 2, 58),
     "Dalitz, smooth tilt": (tilt, 2, 0.5),
-    "Dalitz, narrow bump": (dalitz_bump, 2, 0.05),
-    "5-D, shift": (partial(shift, 5), 5, 0.23),
-    "5-D, correlation": (partial(correlation, 5), 5, 0.37),
-    "5-D, local bump": (partial(bump, 5), 5, 0.022),
+    "Dalitz, narrow bump": (dalitz_bump, 2, 0.046),
+    "5-D, shift": (partial(shift, 5), 5, 0.245),
+    "5-D, correlation": (partial(correlation, 5), 5, 0.48),
+    "5-D, local bump": (partial(bump, 5), 5, 0.024),
     "20-D, shift": (partial(shift, 20), 20, 0.3),
-    "20-D, correlation": (partial(correlation, 20), 20, 0.7),
-    "20-D, local bump": (partial(bump, 20), 20, 0.008),
+    "20-D, correlation": (partial(correlation, 20), 20, 0.83),
+    "20-D, local bump": (partial(bump, 20), 20, 0.015),
 }
 
 

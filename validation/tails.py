@@ -21,6 +21,7 @@ CASES = (
     ((25, 500), 2, Gaussian(0.3)),
     ((15, 15), 2, fs.kernels.Distance()),
     ((200, 200), 2, None),
+    ((200, 200), 5, None),
     ((30, 300), 2, None),
 )
 # Sizes, and the counts at the first of two points.

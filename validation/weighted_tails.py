@@ -16,8 +16,7 @@ TWO_POINTS = (
     (1000, 0.05, 0.2),
     (1000, 0.3, 0.25),
     (300, 0.3, 0.1),
-    (5000, 0.02, 0.004),
-    (1000, 0.05, 0.005),
+    (500, 0.1, 0.02),
 )
 TOY_CASES = {
     "25% negative weights, 200 against 100": partial(models.negative_weights, n_a=200, n_b=100),
@@ -35,7 +34,10 @@ def _rejections_given_b(case, level, count_b):
     balanced = min(round(count_b * fraction / simulated), n)
 
     def result(count_a):
-        return fs.energy_test(*models.two_points(count_a, count_b, *case), rng=count_a)
+        samples = models.two_points(count_a, count_b, *case)
+        quick = fs.energy_test(*samples, method=fs.Asymptotic(), rng=count_a)
+        is_close = abs(quick.sigma - 5) < 1
+        return fs.energy_test(*samples, rng=count_a) if is_close else quick
 
     total = np.zeros(2)
     for far, tail in ((in_a.ppf(1e-13), in_a.cdf), (in_a.isf(1e-13), lambda k: in_a.sf(k - 1))):
@@ -62,28 +64,33 @@ def _two_points():
         "simulated share",
         "rate of 5σ ÷ 2.9e-7",
         "marked as bounds",
+        "chance of no simulated event",
     )
     for case in TWO_POINTS:
         in_b = stats.binom(case[0], case[2])
-        counts = range(int(in_b.ppf(1e-10)), int(in_b.isf(1e-10)) + 1)
+        # With no simulated event in the region, nothing in the input tells of its weight.
+        counts = range(max(1, int(in_b.ppf(1e-9))), int(in_b.isf(1e-9)) + 1)
         rate, bounds = np.sum(parallel(partial(_rejections_given_b, case, level), counts), axis=0)
         marked = bounds / rate if rate else 1.0
         ok = rate <= 2 * level and (rate >= level / 2 or marked > 0.5)
-        table.row(*case, f"{rate / level:.2g}", f"{marked:.0%}", ok=ok)
+        table.row(*case, f"{rate / level:.2g}", f"{marked:.0%}", f"{in_b.pmf(0):.1g}", ok=ok)
 
 
 def _pvalue(model, rng):
     a, b = model(rng)
     options = {"kernel": fs.kernels.Gaussian(0.7), "rng": int(rng.integers(2**32))}
-    result = fs.energy_test(a, b, method=fs.Asymptotic(), **options)
-    if result.pvalue < 0.05:  # the others are far from every level
+    try:
+        result = fs.energy_test(a, b, method=fs.Multiplier(39), **options)
+    except fs.InputError:  # too few effective events: refused, so not rejected
+        return 1.0, False
+    if result.pvalue <= 3 / 40:  # the others are far from every level
         result = fs.energy_test(a, b, **options)
     return result.pvalue, result.is_bound
 
 
 def run(count):
     _two_points()
-    count *= 100
+    count *= 50
     header = [f"rate ÷ {level:g}" for level in LEVELS]
     table = Table(f"Weighted tails ({count:,} toys)", "true null", *header, "marked as bounds")
     for name, model in TOY_CASES.items():

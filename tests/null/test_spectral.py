@@ -75,3 +75,17 @@ def test_the_default_takes_it_only_where_events_are_enough(rng):
     assert result(1100, 1100, 0.005).method != "asymptotic"
     assert result(50, 20_000, 0.2).method != "asymptotic"
     assert "too few" in result(50, 20_000, 0.2, method=fs.Asymptotic()).notes[0]
+
+
+def test_awkward_spectra_against_sampling(rng):
+    for _ in range(150):
+        count = rng.integers(1, 30)
+        scales = rng.lognormal(0, rng.uniform(0, 4), count) * rng.choice([1, 1, -1], count)
+        rest = np.abs(scales).max() * 10 ** rng.uniform(-7, -1)
+        mixture = ChiSquareMixture(
+            np.append(scales, rest), np.append(np.ones(count), 10 ** rng.uniform(0, 6))
+        )
+        draws = mixture.sample(10_000, rng)
+        for p in (0.99, 0.9, 0.7, 0.5, 0.2, 0.01):
+            found = np.exp(mixture.log_tail(np.quantile(draws, 1 - p)))
+            assert abs(found - p) < 4.5 * np.sqrt(p * (1 - p) / len(draws))

@@ -9,13 +9,17 @@ from scipy import special
 
 from fivesigma.core.arrays import Array, Floats
 
+_STEP = 0.1
+_ANGLES = _STEP * np.arange(0.5, 240)
+
 
 class ChiSquareMixture:
     def __init__(self, scales: Floats, degrees: Floats) -> None:
         self.deviation = math.sqrt(2 * float(degrees @ scales**2))
         # In units of the deviation from here on.
         self._scales, self._degrees = scales / self.deviation, degrees
-        self._pole = 0.5 / max(self._scales.max(), 1e-3)
+        self._pole = 0.5 / max(self._scales.max(), 1e-6)
+        self._lower_pole = 0.5 / min(self._scales.min(), -1e-9)
 
     @property
     def effective_degrees(self) -> float:
@@ -36,7 +40,7 @@ class ChiSquareMixture:
     @cached_property
     def _table(self) -> tuple[Floats, Floats, Floats]:
         """Tilts from the lower tail to the far upper one, their means, and −log p at those."""
-        lowest = max(-30.0, 0.45 / min(self._scales.min(), -1e-9))
+        lowest = max(-30.0, 0.9 * self._lower_pole)
         below = lowest * np.linspace(1, 0.05, 48) ** 2
         above = self._pole * special.expit(
             np.linspace(-special.logit(1 - 0.02 / self._pole), 25, 400)
@@ -70,24 +74,25 @@ class ChiSquareMixture:
     def log_tail(self, value: float) -> float:
         """log P(T ≥ value), by inverting the moment generating function numerically."""
         standard = value / self.deviation
-        # The contour crosses the real axis at the saddlepoint, where nothing cancels, and
-        # bends to the side on which the integrand falls exponentially.
+        # The contour crosses the real axis at the saddlepoint, where nothing cancels.
         crossing = self.tilt(value) * self.deviation
         if crossing > -0.5:
             crossing = max(crossing, 0.5 * min(self._pole, 1.0))
         deviation = math.sqrt(self._moments(np.array([crossing]))[1][0])
-        width = min(1 / deviation, abs(crossing), self._pole - crossing)
-        bend = math.copysign(0.5, standard + self._degrees @ self._scales)
-        step = 0.12
-        angle = step * np.arange(0.5, 200)
-        contour = crossing + width * (1j * np.sinh(angle) + bend * (np.cosh(angle) - 1))
-        slope = width * (1j * np.cosh(angle) + bend * np.sinh(angle))
-        exponent = self._cumulant(contour) - contour * standard
-        peak = float(exponent[0].real)
-        faded = np.flatnonzero(exponent.real < peak - 40)
-        used = slice(faded[0] if len(faded) else None)
-        integral = (np.exp(exponent[used] - peak) * slope[used] / contour[used]).imag.sum()
-        integral *= step / math.pi
+        clearance = min(abs(crossing), self._pole - crossing, crossing - self._lower_pole)
+        width = min(1 / deviation, clearance)
+        # It bends to the side on which the integrand dies away, which is usually the first tried.
+        for bend in (0.5, -0.5, 0.0):
+            contour = crossing + width * (1j * np.sinh(_ANGLES) + bend * (np.cosh(_ANGLES) - 1))
+            slope = width * (1j * np.cosh(_ANGLES) + bend * np.sinh(_ANGLES))
+            exponent = self._cumulant(contour) - contour * standard
+            peak = float(exponent[0].real)
+            faded = np.flatnonzero(exponent.real < peak - 16)
+            used = slice(faded[0] if len(faded) else None)
+            if np.all(np.diff(exponent.real[used])[16:] < 0):
+                break
+        terms = np.exp(exponent[used] - peak) * slope[used] / contour[used]
+        integral = terms.imag.sum() * _STEP / math.pi
         if crossing < 0:  # left of the pole at zero, the integral is p − 1
             return math.log1p(min(0.0, math.exp(peak) * integral))
         return min(0.0, peak + math.log(integral))

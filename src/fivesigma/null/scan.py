@@ -13,7 +13,7 @@ from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.seeds import Seed
 from fivesigma.core.threads import threaded_map
 from fivesigma.null.labels import SignFlips
-from fivesigma.null.skew import evidence_ratio
+from fivesigma.null.skew import corrected_evidence, evidence_ratio
 from fivesigma.null.spectrum import Spectrum, find_spectrum
 from fivesigma.null.statistic import QuadraticStatistic
 
@@ -52,9 +52,8 @@ class Scan:
         for member in np.flatnonzero((self.evidence_ratios != 1) & (values > 0)):
             mixture = self.spectra[member].mixture
             typical, surprise = mixture.surprise([0.0, values[member]])
-            values[member] = mixture.value_at(
-                typical + self.evidence_ratios[member] * (surprise - typical)
-            )
+            evidence = corrected_evidence(surprise - typical, self.evidence_ratios[member])
+            values[member] = mixture.value_at(typical + evidence)
         return values
 
     def member_scores(self, values: Floats) -> Floats:

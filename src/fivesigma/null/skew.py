@@ -14,8 +14,16 @@ import numpy as np
 
 from fivesigma.core.arrays import Floats
 
-# A larger ratio would lean on the tail of the weights, which the events know least well.
-MAX_RATIO = 1.0
+# A gain in evidence leans on the tail of the weights, which the events know least well. So only
+# half of it is granted, and never more than a factor 2 in p.
+_GRANTED = 0.5
+_MAX_GAIN = math.log(2)
+
+
+def corrected_evidence(evidence: float, ratio: float) -> float:
+    """For evidence in units of −log p."""
+    change = (ratio - 1) * evidence
+    return evidence + (change if change < 0 else min(_GRANTED * change, _MAX_GAIN))
 
 
 def evidence_ratio(terms: Floats) -> float:
@@ -39,7 +47,7 @@ def evidence_ratio(terms: Floats) -> float:
     tilt = _maximiser(flip_slopes, total, math.inf)
     sizes = np.abs(tilt * y)
     by_flips = tilt * total - (sizes + np.log1p(np.exp(-2 * sizes)) - math.log(2)).sum()
-    return min(MAX_RATIO, float(by_likelihood / by_flips))
+    return float(by_likelihood / by_flips)
 
 
 def _maximiser(slopes: Callable[[float], tuple[float, float]], start: float, limit: float) -> float:

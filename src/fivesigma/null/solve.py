@@ -1,5 +1,6 @@
 """From a statistic to its p-value, by the asked method or the cheapest one that is right."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +27,7 @@ _TAIL_WORK = 6e10
 _TILTING_LIMIT = 1.5
 _SCOUTING_DRAWS = 4999
 _SHOWN_DRAWS = 1000
+_BOUNDED_BELOW = 1e-3
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,22 @@ def solve(statistic: QuadraticStatistic, method: Method | None, seed: Seed) -> V
         null_distribution = np.ascontiguousarray(draws.values[:, best])
     else:
         null_distribution = scan.spectra[best].mixture.sample(_SHOWN_DRAWS, seed.generator("shown"))
+    tail = _allowing_for_heavy_events(tail, float(scan.evidence_ratios[best]))
     local = None
     if len(held) > 1:
         local = np.array([s.mixture.log_tail(t) for s, t in zip(scan.spectra, held, strict=True)])
     return Verdict(tail, statistic.observed(coarse), best, local, null_distribution)
+
+
+def _allowing_for_heavy_events(tail: Tail, evidence_ratio: float) -> Tail:
+    """Where they move a small p by over a factor 2, it is known no better: give twice p, as a bound."""
+    change = abs((evidence_ratio - 1) * tail.log_pvalue)
+    if tail.is_bound or tail.pvalue > _BOUNDED_BELOW or change < math.log(2):
+        return tail
+    margin = math.log(2) if evidence_ratio < 1 else 0.0  # a gain was not granted in full
+    bound = Tail.from_log(tail.log_pvalue + margin, 0.0, tail.method, tail.n_draws, is_bound=True)
+    note = "A few heavy events weigh on this result, so p is a cautious bound."
+    return replace(bound, notes=(*tail.notes, note))
 
 
 def _automatic(scan: Scan, draws: Draws) -> Tail:

@@ -10,24 +10,36 @@ from fivesigma.pairs.kernels import Gaussian
 from fivesigma.pairs.metric import Space
 from fivesigma.twosample.design import Design
 
-# A width must hold this many events of the smaller sample around a typical event...
-MIN_NEIGHBOURS = 1.0
-# ...and this fraction of all events, which bounds the size of meshes and of the null's operator.
-MIN_FRACTION = 3e-4
-_HALVINGS = 13
+# A width must hold this fraction of the events, which bounds the size of meshes and operators.
+_MIN_FRACTION = 3e-4
+# In four or more dimensions a small sample can show a clump where its typical event has no
+# neighbour at all, so there a width need only hold this many of its pairs.
+_MIN_PAIRS = 10.0
+_SMALL_SAMPLES = 4000
+# With unequal samples, one close pair in the smaller would outshine every real difference,
+# unless it has this many.
+_MIN_PAIRS_IF_UNEQUAL = 200.0
+_STEPS = 13
+# Broad differences are common, and only the widest kernel sees them well.
+_WIDEST_SHARE = 0.29
 
 
 def default_widths(space: Space, design: Design, glance: Glance) -> list[float]:
     """Widest first."""
-    floor = max(MIN_FRACTION, MIN_NEIGHBOURS / min(design.effective_sizes))
-    # In many dimensions a kernel changes faster with its width.
-    ratio = 2.0 if len(space.points) <= 8 else math.sqrt(2)
-    widths = [float(f"{space.spread:.3g}")]
-    previous = glance.mean(Gaussian(widths[0]))
-    for step in range(1, _HALVINGS):
-        width = float(f"{space.spread / ratio**step:.3g}")
+    dimensions, size = space.points.shape
+    smaller = min(design.effective_sizes)
+    floor = max(_MIN_FRACTION, 1 / smaller)  # one neighbour from the smaller sample
+    if dimensions > 3 and size <= _SMALL_SAMPLES:
+        floor = min(floor, max(_MIN_PAIRS / smaller**2, _MIN_FRACTION / 10))
+    floor_of_squares = _MIN_PAIRS_IF_UNEQUAL * ((1 - 2 * design.labels.mean) / smaller) ** 2
+    ratio = 2.2 if dimensions <= 8 else 1.5  # in many dimensions a kernel changes faster
+    widest, *finer = (float(f"{1.2 * space.spread / ratio**step:.3g}") for step in range(_STEPS))
+    widths, previous = [widest], glance.mean(Gaussian(widest))
+    for width in finer:
         fraction = glance.mean(Gaussian(width))
         if fraction < floor:
+            break
+        if floor_of_squares and glance.mean(Gaussian(width / math.sqrt(2))) < floor_of_squares:
             break
         if fraction < 0.9 * previous:  # else ties or tight clusters make it the same kernel
             widths.append(width)
@@ -36,7 +48,5 @@ def default_widths(space: Space, design: Design, glance: Glance) -> list[float]:
 
 
 def default_shares(count: int) -> Floats:
-    """The widest kernel gets half: broad differences are common, and it alone sees them well."""
-    if count == 1:
-        return np.ones(1)
-    return np.array([0.5] + [0.5 / (count - 1)] * (count - 1))
+    widest = max(_WIDEST_SHARE, 1 / count)
+    return np.array([widest] + [(1 - widest) / (count - 1) for _ in range(count - 1)])
