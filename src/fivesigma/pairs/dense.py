@@ -14,6 +14,7 @@ from fivesigma.pairs.kernels import Kernel
 
 # Up to this many events the single-precision tiles are kept (40 MB).
 _CACHED_EVENTS = 4200
+_TILE_ROWS = 512
 _TILE_COLUMNS = 2048
 # Kernel values are made this many at a time, to stay in the level-2 cache.
 _PATCH = 1 << 16
@@ -28,7 +29,7 @@ class Dense(Engine):
     def __init__(self, points: Floats, kernel: Kernel, spread: float) -> None:
         super().__init__(points, kernel, spread)
         self.vector_cost = 0.005 * self.size**2
-        height = int(np.clip(self.size // 512 * 64, 256, 512))
+        height = int(np.clip(self.size // 512 * 64, 256, _TILE_ROWS))
         self._tiles = [
             (rows, columns)
             for rows in slices(self.size, height)
@@ -49,6 +50,9 @@ class Dense(Engine):
         def products(tile: Tile) -> tuple[Floats, Floats]:
             rows, columns = tile
             values = self._values(tile, vectors.dtype.type)
+            if vectors.shape[1] <= 2:
+                across, down = _both_ways(values, vectors[rows].T.copy(), vectors[columns].T.copy())
+                return across.T, down.T
             return values @ vectors[columns], values.T @ vectors[rows]
 
         out = np.zeros(vectors.shape, vectors.dtype)
@@ -87,6 +91,21 @@ class Dense(Engine):
         if keep:
             self._cache[rows.start, columns.start] = out
         return out
+
+
+@jit
+def _both_ways(values: Floats, left: Floats, right: Floats) -> tuple[Floats, Floats]:
+    """For one or two vectors, BLAS spends longer packing the tile than multiplying it."""
+    across, down = np.zeros_like(left), np.zeros_like(right)
+    for i in range(len(values)):
+        for v in range(len(left)):
+            row, own, others, sums = values[i], left[v, i], right[v], down[v]
+            total = across[v, i]
+            for j in range(len(row)):
+                total += row[j] * others[j]
+                sums[j] += row[j] * own
+            across[v, i] = total
+    return across, down
 
 
 @jit

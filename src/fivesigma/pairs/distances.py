@@ -5,6 +5,9 @@ import numpy as np
 from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.jit import jit
 
+# Columns are taken in blocks that fit the level-1 cache.
+_CACHED_COORDINATES = 3072
+
 
 def squares_between(left: Floats, right: Floats, dtype: type = np.float64) -> Floats:
     """The matrix of squared distances between two (D, n) sets of points."""
@@ -15,23 +18,38 @@ def squares_between(left: Floats, right: Floats, dtype: type = np.float64) -> Fl
 
 @jit
 def _fill_squares(rows: Floats, columns: Floats, out: Floats) -> None:
-    dimensions, count = columns.shape
-    sums = np.empty(count)
+    dimensions, total = columns.shape
+    padded = -(-dimensions // 4) * 4  # each pass over a row adds four axes
     largest = np.finfo(out.dtype).max * 1e-15  # leaves room to divide by a squared width
-    for i in range(len(rows)):
-        sums[:] = 0.0
-        for axis in range(0, dimensions - 3, 4):  # four axes for each pass over the sums
-            p, q, r, s = rows[i, axis], rows[i, axis + 1], rows[i, axis + 2], rows[i, axis + 3]
-            w, x, y, z = columns[axis], columns[axis + 1], columns[axis + 2], columns[axis + 3]
+    step = max(128, _CACHED_COORDINATES // padded // 64 * 64)
+    block, point, sums = np.zeros((padded, step)), np.zeros(padded), np.zeros(step)
+    for first in range(0, total, step):
+        count = min(step, total - first)
+        for axis in range(dimensions):
             for j in range(count):
-                sums[j] += (w[j] - p) ** 2 + (x[j] - q) ** 2 + (y[j] - r) ** 2 + (z[j] - s) ** 2
-        for axis in range(dimensions - dimensions % 4, dimensions):
-            p, w = rows[i, axis], columns[axis]
-            for j in range(count):
-                sums[j] += (w[j] - p) ** 2
-        row = out[i]
-        for j in range(count):
-            row[j] = min(sums[j], largest)
+                block[axis, j] = columns[axis, np.uint64(first + j)]
+        for i in range(len(rows)):
+            for axis in range(dimensions):
+                point[axis] = rows[i, axis]
+            row = out[i, first : first + count]
+            for axis in range(0, padded, 4):
+                p, q, r, s = point[axis], point[axis + 1], point[axis + 2], point[axis + 3]
+                w, x, y, z = block[axis], block[axis + 1], block[axis + 2], block[axis + 3]
+                carried = 1.0 if axis else 0.0
+                if axis + 4 < padded:
+                    for j in range(count):
+                        sums[j] = carried * sums[j] + _square(
+                            w[j] - p, x[j] - q, y[j] - r, z[j] - s
+                        )
+                else:
+                    for j in range(count):
+                        square = sums[j] + _square(w[j] - p, x[j] - q, y[j] - r, z[j] - s)
+                        row[j] = square if square < largest else largest
+
+
+@jit
+def _square(w: float, x: float, y: float, z: float) -> float:
+    return w * w + x * x + y * y + z * z
 
 
 @jit
