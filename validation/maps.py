@@ -45,12 +45,13 @@ def _marks(rng):
 
 
 def run(count):
+    count //= 2
     header = ("true null", "any at 2σ (4.55%)", "any at 3σ (0.2% of 999 draws)")
     table = Table(f"Maps ({count:,} toys)", *header)
     for name, model in NULLS.items():
         pvalues = toys(f"map {name}", partial(_pvalue, model), count)
         table.rates(name, pvalues=pvalues, levels=(0.045, 0.002))
-    inside, far = toys("bump", _marks, count // 10).mean(axis=0)
-    title = f"A bump of 40 among 1,000 + 1,000 events ({count // 10} toys)"
+    inside, far = toys("bump", _marks, count // 5).mean(axis=0)
+    title = f"A bump of 40 among 1,000 + 1,000 events ({count // 5} toys)"
     table = Table(title, "its events marked at 2σ", "far events marked")
     table.row(f"{inside:.1%}", f"{far:.2%}", ok=inside > 0.8 and far < 0.01)

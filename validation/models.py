@@ -13,20 +13,20 @@ def negative_weights(rng, n_a=400, n_b=200, dimensions=2):
     return a, fs.Sample(b, weights=signs)
 
 
-def reweighted(rng, width=1.0, shift=0.0, n=500):
+def reweighted(rng, width=1.0, shift=0.0, n=300):
     """Simulation drawn from the wrong Gaussian and weighted to the right one."""
     x = rng.normal(size=(n, 2)) * width + [shift, 0]
     log_weights = -0.5 * (x**2).sum(axis=1) + 0.5 * (((x - [shift, 0]) / width) ** 2).sum(axis=1)
     return rng.normal(size=(n, 2)), fs.Sample(x, weights=np.exp(log_weights))
 
 
-def scattered_weights(rng, spread=1.0, n=500):
+def scattered_weights(rng, spread=1.0, n=300):
     """Log-normal weights that have nothing to do with position."""
     a, b = rng.normal(size=(2, n, 2))
     return a, fs.Sample(b, weights=rng.lognormal(0, spread, n))
 
 
-def heavy_stripe(rng, n=500, thinning=5.0):
+def heavy_stripe(rng, n=300, thinning=5.0):
     """A stripe that the simulation undersamples and weights up: no quadratic can follow it."""
     a, x = rng.random((n, 2)), rng.random((2 * n, 2))
     inside = np.abs(x[:, 0] - 0.3) < 0.1

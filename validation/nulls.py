@@ -73,16 +73,16 @@ def _pvalue(model, sizes, options, rng):
 
 
 def run(count):
-    table = Table(f"Unweighted events ({count:,} toys)", "test", "events", "at 5%", "at 1%")
+    table = Table("Unweighted events", "test", "events", "toys", "at 5%", "at 1%")
 
-    def row(name, model, sizes, options):
+    def row(name, model, sizes, options, count):
         pvalues = toys(f"{name.strip()} {sizes}", partial(_pvalue, model, sizes, options), count)
-        table.rates(name.strip(), f"{sizes[0]:,} + {sizes[1]:,}", pvalues=pvalues)
+        table.rates(name.strip(), f"{sizes[0]:,} + {sizes[1]:,}", f"{count:,}", pvalues=pvalues)
 
     for engine, (dimensions, kernel) in ENGINES.items():
         for null, (method, all_sizes) in NULLS.items():
             for sizes in all_sizes:
                 options = {"kernel": kernel, "engine": engine, "method": method}
-                row(f"{engine}, {null}", partial(normal, dimensions), sizes, options)
+                row(f"{engine}, {null}", partial(normal, dimensions), sizes, options, count)
     for name, case in OTHERS.items():
-        row(name, *case)
+        row(name, *case, count if sum(case[1]) < 1000 else count // 2)

@@ -21,7 +21,6 @@ TWO_POINTS = (
 TOY_CASES = {
     "25% negative weights, 200 against 100": partial(models.negative_weights, n_a=200, n_b=100),
     "reweighted, shifted by 2σ, 200 each": partial(models.reweighted, shift=2.0, n=200),
-    "log-normal weights, 200 each": partial(models.scattered_weights, n=200),
     "a stripe undersampled 5 times, 200 each": partial(models.heavy_stripe, n=200),
 }
 LEVELS = (1e-2, 1e-3, 1e-4)

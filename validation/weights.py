@@ -16,6 +16,7 @@ CASES = {
     "reweighted simulation, 1.3 times too wide": (partial(models.reweighted, width=1.3), {}),
     "reweighted simulation, 0.6 times too narrow": (partial(models.reweighted, width=0.6), {}),
     "reweighted simulation, shifted by 2σ": (partial(models.reweighted, shift=2.0), {}),
+    "60 events against 900 weighted ones": (partial(models.negative_weights, n_a=60, n_b=900), {}),
     "log-normal weights, σ = 1": (models.scattered_weights, {}),
     "a stripe undersampled 5 times": (models.heavy_stripe, {}),
     "sideband subtraction, different backgrounds": (models.sidebands, {}),

@@ -6,6 +6,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fivesigma import datasets as datasets
     from fivesigma import kernels as kernels
+    from fivesigma.checks.resampling import Bootstrap as Bootstrap
+    from fivesigma.checks.resampling import bootstrap as bootstrap
+    from fivesigma.checks.uniformity import Uniformity as Uniformity
+    from fivesigma.checks.uniformity import calibrate as calibrate
+    from fivesigma.checks.uniformity import check_uniform as check_uniform
+    from fivesigma.comparing.comparison import Comparison as Comparison
+    from fivesigma.comparing.verdict import compare as compare
+    from fivesigma.core.chi_square import covariance_chi2 as covariance_chi2
+    from fivesigma.core.chi_square import prob as prob
     from fivesigma.core.errors import InputError as InputError
     from fivesigma.core.result import Result as Result
     from fivesigma.core.sample import Sample as Sample
@@ -16,15 +25,25 @@ if TYPE_CHECKING:
     from fivesigma.null.methods import Multiplier as Multiplier
     from fivesigma.null.methods import Permutation as Permutation
     from fivesigma.null.methods import Tilted as Tilted
+    from fivesigma.twosample.chi2 import chi2_test as chi2_test
+    from fivesigma.twosample.chi2 import largest_pull_test as largest_pull_test
     from fivesigma.twosample.energy import energy_test as energy_test
+    from fivesigma.twosample.knn import knn_test as knn_test
     from fivesigma.twosample.locating import locate as locate
     from fivesigma.twosample.location import Location as Location
+    from fivesigma.twosample.permutation import permutation_test as permutation_test
     from fivesigma.twosample.sidebands import subtract_sidebands as subtract_sidebands
+    from fivesigma.twosample.univariate import ad_test as ad_test
+    from fivesigma.twosample.univariate import cvm_test as cvm_test
+    from fivesigma.twosample.univariate import ks_test as ks_test
+    from fivesigma.twosample.univariate import watson_test as watson_test
 
 from fivesigma.core.version import __version__ as __version__
 
 _HOMES = {
     "Asymptotic": "null.methods",
+    "Bootstrap": "checks.resampling",
+    "Comparison": "comparing.comparison",
     "InputError": "core.errors",
     "Location": "twosample.location",
     "Multiplier": "null.methods",
@@ -32,12 +51,27 @@ _HOMES = {
     "Result": "core.result",
     "Sample": "core.sample",
     "Tilted": "null.methods",
+    "Uniformity": "checks.uniformity",
+    "ad_test": "twosample.univariate",
+    "bootstrap": "checks.resampling",
+    "calibrate": "checks.uniformity",
+    "check_uniform": "checks.uniformity",
+    "chi2_test": "twosample.chi2",
+    "compare": "comparing.verdict",
+    "covariance_chi2": "core.chi_square",
+    "cvm_test": "twosample.univariate",
     "energy_test": "twosample.energy",
+    "knn_test": "twosample.knn",
+    "ks_test": "twosample.univariate",
+    "largest_pull_test": "twosample.chi2",
     "locate": "twosample.locating",
+    "permutation_test": "twosample.permutation",
+    "prob": "core.chi_square",
     "pvalue": "core.significance",
     "read": "io.reading",
     "sigma": "core.significance",
     "subtract_sidebands": "twosample.sidebands",
+    "watson_test": "twosample.univariate",
 }
 _MODULES = ("datasets", "kernels")
 

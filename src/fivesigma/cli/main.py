@@ -35,13 +35,13 @@ def _parser() -> _Parser:
 
     compare = commands.add_parser(
         "compare",
-        help="test whether two sets of events come from the same distribution",
+        help="test whether two sets of events differ, in which variables, and where",
         description="Test whether two sets of events come from the same distribution.",
     )
     for side in "ab":
         compare.add_argument(side, metavar=side.upper(), help="a file, FILE:TREE, or a quoted glob")
     add = compare.add_argument
-    add("--columns", metavar="X,Y", help="names or expressions (default: the shared numeric ones)")
+    add("--columns", metavar="X,Y", help="names or expressions (default: the shared ones)")
     for option, meaning in (("cut", "keep these events"), ("weights", "weight the events")):
         add(f"--{option}", metavar="EXPR", help=f"{meaning} of both samples")
         for side in "ab":
@@ -63,6 +63,8 @@ def _parser() -> _Parser:
     add("--engine", choices=("dense", "fourier", "landmark"), help="default: picked by size")
     add("--seed", type=int, metavar="N", help="default: random, and printed")
     add("--json", action="store_true", help="print one JSON object")
+    add("--fail-above", type=float, metavar="SIGMA", help="exit with 1 above this significance")
+    add("--report", metavar="FILE", help="write an HTML report")
     add("--plot", metavar="FILE", help="save a map of where the samples differ")
     return parser
 
@@ -72,9 +74,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options = _parser().parse_args(arguments)
+        options.arguments = sys.argv[1:] if arguments is None else arguments
         # Imported late, so that --help and mistakes do not wait for numba.
-        import_module(f"fivesigma.cli.{options.command}").run(options)
+        status: int = import_module(f"fivesigma.cli.{options.command}").run(options)
         sys.stdout.flush()
+        return status
     except InputError as error:
         print(f"fivesigma: {printable(str(error))}", file=sys.stderr)
         return BAD_INPUT

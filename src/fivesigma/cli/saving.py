@@ -1,39 +1,28 @@
-"""Saving the map of a comparison."""
+"""Output files."""
 
 from pathlib import Path
 
 from fivesigma.core.errors import InputError
-from fivesigma.core.sample import Sample
-from fivesigma.pairs.metric import ScaleLike
-from fivesigma.twosample.setup import KernelChoice
+from fivesigma.twosample.location import Location
 
-_FORMATS = (".png", ".pdf", ".svg")
+PLOT_FORMATS = (".png", ".pdf", ".svg")
 
 
-def check_plot_path(path: str) -> None:
+def check_output(option: str, path: str | None, formats: tuple[str, ...]) -> None:
     """Before the work, so that none is lost, and no data file is overwritten by a slip."""
-    if Path(path).suffix.lower() not in _FORMATS:
-        raise InputError(f"--plot {path} must end in {', '.join(_FORMATS)}.")
+    if path is None:
+        return
+    if Path(path).suffix.lower() not in formats:
+        raise InputError(f"{option} {path} must end in {', '.join(formats)}.")
     if not Path(path).parent.is_dir():
-        raise InputError(f"--plot {path}: there is no folder {Path(path).parent}; make it first.")
+        raise InputError(f"{option} {path}: there is no folder {Path(path).parent}; make it first.")
 
 
-def save_map(
-    a: Sample,
-    b: Sample,
-    path: str,
-    *,
-    rng: int,
-    kernel: KernelChoice = None,
-    scale: ScaleLike = "std",
-) -> None:
-    from fivesigma.plot.location import save_location
-    from fivesigma.twosample.locating import locate
+def save_map(location: Location, path: str) -> None:
+    from fivesigma.plot.location import MAP_SIZE
+    from fivesigma.plot.style import save
 
-    location = locate(a, b, kernel=kernel, scale=scale, rng=rng)
     try:
-        save_location(location, path)
+        save(location.plot, path, MAP_SIZE)
     except OSError as error:
-        raise InputError(
-            f"--plot {path}: {error.strerror}; name a file that can be written."
-        ) from None
+        raise InputError(f"{path}: {error.strerror}; name a file that can be written.") from None

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fivesigma.core.errors import InputError
-from fivesigma.core.sample import Sample, with_dropped
+from fivesigma.core.sample import Sample
 
 MAX_COLUMNS = 1000
 MIN_EFFECTIVE_EVENTS = 2
@@ -11,13 +11,18 @@ MIN_EFFECTIVE_EVENTS = 2
 
 def paired_samples(a: Any, b: Any) -> tuple[Sample, Sample]:
     """Both inputs as checked samples, with b's columns in a's order."""
-    first, second = _checked(a, "a"), _checked(b, "b")
-    if first.columns and second.columns:
-        second = _reordered(second, first.columns)
+    first, second = checked_sample(a, "a"), checked_sample(b, "b")
+    if not (first.names and second.names):
+        raise InputError("a sample has only text columns; use fs.compare, which tests categories.")
+    if first.columns is not None and second.columns is not None:
+        second = _reordered(second, first)
     elif first.values.shape[1] != second.values.shape[1]:
         raise InputError(_shape_message(first, second))
-    elif second.columns:
-        first = Sample(first, columns=second.columns)
+    else:
+        names = first.columns or second.columns
+        first, second = (
+            s if s.columns == names else Sample(s, columns=names) for s in (first, second)
+        )
     if first.values.shape[1] > MAX_COLUMNS:
         raise InputError(
             f"the samples have shape {first.values.shape}, and the limit is {MAX_COLUMNS} columns. "
@@ -28,7 +33,7 @@ def paired_samples(a: Any, b: Any) -> tuple[Sample, Sample]:
     return first, second
 
 
-def _checked(events: Any, name: str) -> Sample:
+def checked_sample(events: Any, name: str) -> Sample:
     try:
         return events if isinstance(events, Sample) else Sample(events)
     except InputError as error:
@@ -56,6 +61,20 @@ def check_effective_sizes(sizes: tuple[float, float]) -> None:
             )
 
 
+def dropped_notes(a: Sample, b: Sample) -> list[str]:
+    named = (("a", a), ("b", b))
+    return [
+        f"Dropped {s.dropped:,} events with NaN or inf from {n}." for n, s in named if s.dropped
+    ]
+
+
+def input_notes(a: Sample, b: Sample) -> tuple[str, ...]:
+    notes = dropped_notes(a, b)
+    if text := [*a.text, *(name for name in b.text if name not in a.text)]:
+        notes.append(f"Left out as text, which fs.compare tests: {', '.join(text)}.")
+    return tuple(notes)
+
+
 def _loose(name: str) -> str:
     return name.strip().casefold()
 
@@ -68,22 +87,18 @@ def find_name(name: str, available: tuple[str, ...] | list[str]) -> str | None:
     return similar[0] if len(similar) == 1 else None
 
 
-def _reordered(sample: Sample, columns: tuple[str, ...]) -> Sample:
-    if sample.names == columns:
+def _reordered(sample: Sample, model: Sample) -> Sample:
+    if sample.names == model.names:
         return sample
-    found = [find_name(name, sample.names) for name in columns]
+    found = [find_name(name, sample.names) for name in model.names]
     if len(found) != len(sample.names) or set(found) != set(sample.names):
-        only_a = [name for name, match in zip(columns, found, strict=True) if match is None]
+        only_a = [name for name, match in zip(model.names, found, strict=True) if match is None]
         only_b = [name for name in sample.names if name not in found]
         raise InputError(
-            f"the samples have different columns (only in a: {only_a}; only in b: {only_b}); "
-            "select the same ones in both."
+            f"the samples have different numeric columns (only in a: {only_a}; only in b: "
+            f"{only_b}); select the same ones in both."
         )
-    order = [sample.names.index(name) for name in found]
-    matched = Sample(
-        sample.values[:, order], weights=sample.weights, groups=sample.groups, columns=columns
-    )
-    return with_dropped(matched, sample.dropped)
+    return Sample(sample.select([*map(str, found), *sample.text]), columns=model.names)
 
 
 def _shape_message(first: Sample, second: Sample) -> str:

@@ -4,5 +4,5 @@ from importlib import import_module
 from typing import Any
 
 
-def renderer(name: str) -> Any:
-    return getattr(import_module(f"fivesigma.plot.{name}"), f"plot_{name}")
+def renderer(module: str, name: str) -> Any:
+    return getattr(import_module(f"fivesigma.{module}"), name)

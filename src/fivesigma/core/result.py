@@ -1,21 +1,22 @@
 """The outcome of a test, and its stored form."""
 
-import json
-import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from fivesigma.core.arrays import Floats
-from fivesigma.core.errors import InputError
+from fivesigma.core.renderers import renderer
 from fivesigma.core.significance import sigma_from_log
+from fivesigma.core.stored import Stored, read_only
 from fivesigma.core.summary import result_rows
-from fivesigma.core.tables import html_table, text_table
+from fivesigma.core.tables import Rows, Tabulated
+from fivesigma.core.version import __version__
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,13 @@ class ScanPoint:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Result:
+class Result(Stored, Tabulated):
     """What a test found, how it found it, and what is needed to repeat it.
 
     `pvalue` is the upper tail of `statistic`, with any trials factor included, and `sigma` is its
     one-sided significance. If `is_bound`, the true p-value is smaller. `null` names the
-    hypothesis's random model, and `method` how its tail was evaluated.
+    hypothesis's random model, and `method` how its tail was evaluated. Fields that do not apply
+    to a test are None or empty.
     """
 
     test: str
@@ -53,75 +55,45 @@ class Result:
     effective_n_a: float
     effective_n_b: float
     columns: tuple[str, ...]
-    scales: tuple[float, ...]
-    kernel: str
-    width: float | None
-    engine: str
-    kernel_kept: float
-    effect_size: float | None
-    scan: tuple[ScanPoint, ...]
-    notes: tuple[str, ...]
-    seed: int
+    seed: int | None
     settings: Mapping[str, Any]
-    version: str
+    notes: tuple[str, ...] = ()
+    effect_size: float | None = None
+    effect_meaning: str | None = None  # a sentence, with {} for the size
+    scales: tuple[float, ...] | None = None
+    kernel: str | None = None
+    width: float | None = None
+    engine: str | None = None
+    kernel_kept: float | None = None
+    scan: tuple[ScanPoint, ...] = ()
+    ndf: int | None = None
+    pulls: Floats | None = None  # of each bin, positive where a is in excess; NaN if it is empty
+    bin_bounds: Floats | None = None  # shape (bins, columns, 2)
+    version: str = __version__
     null_distribution: Floats = field(default_factory=lambda: np.zeros(0))
 
     def __post_init__(self) -> None:
-        draws = np.array(self.null_distribution, dtype=float)
-        draws.flags.writeable = False
-        object.__setattr__(self, "null_distribution", draws)
+        for name in ("null_distribution", "pulls", "bin_bounds"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, read_only(getattr(self, name)))
         object.__setattr__(self, "settings", MappingProxyType(dict(self.settings)))
 
     @property
     def sigma(self) -> float:
         return sigma_from_log(self.log_pvalue)
 
-    def to_json(self, draws: bool = True) -> str:
-        """One JSON object; `draws=False` leaves out `null_distribution`.
-
-        JSON has no infinity, so the significance of p = 1 is null.
-        """
-        stored = {"format_version": FORMAT_VERSION, "sigma": _finite(self.sigma)}
-        data: dict[str, Any] = stored | {f.name: getattr(self, f.name) for f in fields(self)}
-        data["scan"] = [asdict(p) | {"local_sigma": _finite(p.local_sigma)} for p in self.scan]
-        data["settings"] = dict(self.settings)
-        data["null_distribution"] = self.null_distribution.tolist()
-        if not draws:
-            del data["null_distribution"]
-        return json.dumps(data, allow_nan=False)
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """The null distribution, and the observed value."""
+        axes: Axes = renderer("plot.null_distribution", "plot_null_distribution")(self, ax=ax)
+        return axes
 
     @classmethod
-    def from_json(cls, text: str) -> "Result":
-        """The result that `to_json` or `fivesigma compare --json` wrote."""
-        try:
-            data = json.loads(text)
-            version = data.pop("format_version")
-            if version == FORMAT_VERSION:
-                del data["sigma"]
-                for point in data["scan"]:
-                    if point["local_sigma"] is None:
-                        point["local_sigma"] = -math.inf
-                data["scan"] = [ScanPoint(**point) for point in data["scan"]]
-                data |= {
-                    key: tuple(value) for key, value in data.items() if isinstance(value, list)
-                }
-                return cls(**data)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise InputError(f"this is not the JSON of a fivesigma result ({error!r}).") from None
-        raise InputError(
-            f"this result has format version {version!r}, and this release reads "
-            f"{FORMAT_VERSION}; upgrade fivesigma."
+    def restore(cls, data: dict[str, Any]) -> Self:
+        data["scan"] = tuple(
+            ScanPoint(**(point | {"local_sigma": float(point["local_sigma"])}))
+            for point in data["scan"]
         )
+        return super().restore(data)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Result.from_json, (self.to_json(),)
-
-    def __repr__(self) -> str:
-        return text_table(self.test, result_rows(self))
-
-    def _repr_html_(self) -> str:
-        return html_table(self.test, result_rows(self))
-
-
-def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
+    def table(self) -> tuple[str, Rows]:
+        return self.test, result_rows(self)

@@ -1,7 +1,9 @@
 """A sample of events, checked once at the entrance."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,12 @@ from numpy.typing import ArrayLike
 
 from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.errors import InputError
+
+_DECIMAL = re.compile(r"\s*[-+]?\d*[.,]\d|\s*[-+]?\d+\s*$")
+
+
+# The conditions of the cut with which a sample was read, and the columns that each uses.
+Cut = Mapping[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -19,6 +27,7 @@ class Sample:
     array or a flat awkward array. `weights` may have either sign. Rows with the same
     value of `groups`, such as several candidates from one event, are resampled together.
     NaN and inf are errors unless `drop_nonfinite` is set; `dropped` then counts the rows.
+    A table's text columns go to `text`: `compare` tests them, and other calls leave them out.
 
     >>> Sample({"pt": [1.0, 2.0, 3.0]}, weights=[1, 1, 2])
     Sample(3 events, 2.7 effective; columns pt)
@@ -29,6 +38,8 @@ class Sample:
     weights: Floats | None
     groups: Array | None
     dropped: int
+    text: Mapping[str, Array]
+    cut: Cut
 
     def __init__(
         self,
@@ -40,12 +51,14 @@ class Sample:
         drop_nonfinite: bool = False,
     ) -> None:
         dropped = 0
+        cut: Cut = {}
         if isinstance(events, Sample):
             weights = events.weights if weights is None else weights
             groups = events.groups if groups is None else groups
             values, names, dropped = events.values, events.columns, events.dropped
+            text, cut = events.text, events.cut
         else:
-            values, names = _table(events)
+            values, names, text = _table(events)
         if columns is not None:
             names = tuple(map(str, columns))
         _check_names(names, values.shape[1])
@@ -67,7 +80,8 @@ class Sample:
         for name, array in {"values": values, **per_event}.items():
             object.__setattr__(self, name, None if array is None else _read_only(array, keep))
         object.__setattr__(self, "columns", names)
-        object.__setattr__(self, "dropped", dropped)
+        object.__setattr__(self, "text", {n: _read_only(t, keep) for n, t in text.items()})
+        with_history(self, dropped, cut)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -82,14 +96,37 @@ class Sample:
         """(Σw)²/Σw²: the number of unit-weight events with the same statistical power."""
         return float(len(self)) if self.weights is None else effective_size(self.weights)
 
+    @property
+    def shares(self) -> Floats:
+        """The weights, scaled to sum to 1."""
+        weights = np.ones(len(self)) if self.weights is None else self.weights
+        return np.asarray(weights / weights.sum())
+
+    @property
+    def table(self) -> dict[str, Array]:
+        return dict(zip(self.names, self.values.T, strict=True)) | dict(self.text)
+
+    def select(self, columns: Sequence[str], rows: Array | None = None) -> "Sample":
+        """These columns, in this order, and optionally only some rows."""
+        table, kept = self.table, slice(None) if rows is None else rows
+        if unknown := [name for name in columns if name not in table]:
+            raise InputError(f"no column {unknown[0]!r}; the columns are: {', '.join(table)}.")
+        chosen = Sample(
+            {name: table[name][kept] for name in columns},
+            weights=None if self.weights is None else self.weights[kept],
+            groups=None if self.groups is None else self.groups[kept],
+        )
+        return with_history(chosen, self.dropped, self.cut)
+
     def __repr__(self) -> str:
         effective = "" if self.weights is None else f", {self.effective_size:,.1f} effective"
-        return f"Sample({len(self):,} events{effective}; columns {', '.join(self.names)})"
+        return f"Sample({len(self):,} events{effective}; columns {', '.join((*self.names, *self.text))})"
 
 
-def with_dropped(sample: Sample, dropped: int) -> Sample:
-    """Hands the count of dropped events on to a sample just made from another."""
+def with_history(sample: Sample, dropped: int, cut: Cut) -> Sample:
+    """Records how a sample that was just made came about."""
     object.__setattr__(sample, "dropped", dropped)
+    object.__setattr__(sample, "cut", cut)
     return sample
 
 
@@ -101,25 +138,42 @@ def effective_size(weights: Floats) -> float:
     return float(scaled.sum() ** 2 / (scaled @ scaled))
 
 
-def _table(events: Any) -> tuple[Floats, tuple[str, ...] | None]:
+def _table(events: Any) -> tuple[Floats, tuple[str, ...] | None, Mapping[str, Array]]:
     keys = _column_keys(events)
     if keys is None:
         values = _numbers(events, "the events")
         if values.ndim not in (1, 2) or 0 in values.shape[1:]:
             raise InputError(f"the events have shape {values.shape}; give (n,) or (n, D).")
-        return values[:, None] if values.ndim == 1 else values, None
+        return values[:, None] if values.ndim == 1 else values, None, {}
     if not keys:
         raise InputError("the table has no columns.")
-    names = tuple(map(str, keys))
-    _check_names(names, len(keys))
-    arrays = [_numbers(events[key], f"column {str(key)!r}") for key in keys]
-    for name, array in zip(names, arrays, strict=True):
-        if array.ndim != 1 or len(array) != len(arrays[0]):
+    _check_names(tuple(map(str, keys)), len(keys))
+    arrays = {str(key): _column(events[key], f"column {str(key)!r}") for key in keys}
+    count = next(iter(arrays.values())).size
+    for name, array in arrays.items():
+        if array.shape != (count,):
             raise InputError(
-                f"column {name!r} has shape {array.shape}; every column needs one number "
+                f"column {name!r} has shape {array.shape}; every column needs one value "
                 "for each event."
             )
-    return np.stack(arrays).T, names
+    text = {name: array for name, array in arrays.items() if array.dtype.kind == "U"}
+    numeric = [array for name, array in arrays.items() if name not in text]
+    values = np.stack(numeric) if numeric else np.empty((0, count))
+    return values.T, tuple(name for name in arrays if name not in text), text
+
+
+def _column(data: Any, what: str) -> Array:
+    try:
+        return _numbers(data, what)
+    except InputError:
+        if isinstance(data, str) or not hasattr(data, "__iter__"):
+            raise
+        first = data[:200].to_pylist() if hasattr(data, "to_pylist") else list(islice(data, 200))
+        words = [item for item in first if isinstance(item, str | bytes)]
+        # Numbers that arrived as text are a reading mistake, not categories.
+        if not words or 2 * sum(bool(_DECIMAL.match(str(word))) for word in words) > len(words):
+            raise
+    return np.asarray(data).astype(str)
 
 
 def _column_keys(events: Any) -> list[Any] | None:

@@ -2,62 +2,85 @@
 
 from typing import TYPE_CHECKING
 
-from fivesigma.core.significance import format_from_log
+import numpy as np
+
+from fivesigma.core.significance import format_from_log, sigma_from_log
 from fivesigma.core.tables import Rows
 
 if TYPE_CHECKING:
     from fivesigma.core.result import Result
 
 _METHODS = {
-    "exact": "exact, over all {:,} possibilities",
+    "exact": "exact",
     "sampled": "sampled, {:,} draws",
-    "asymptotic": "asymptotic, from the kernel's eigenvalues",
+    "asymptotic": "asymptotic",
     "tilted": "tilted, {:,} draws",
     "splitting": "multilevel splitting, {:,} steps",
 }
 
 
 def result_rows(result: "Result") -> Rows:
-    used = [name for name, scale in zip(result.columns, result.scales, strict=True) if scale]
-    rows = [
-        ("p-value", _pvalue(result)),
-        ("significance", _significance(result)),
-        ("statistic", f"{result.statistic:.6g}"),
-        ("kernel", _kernel(result)),
-    ]
-    if result.effect_size is not None:
-        size = f"{100 * result.effect_size:.2g}%" if result.effect_size < 0.995 else "100% or more"
-        rows.append(("effect size", f"the densities differ by {size} (rms) at this width"))
+    scales = result.scales or (1.0,) * len(result.columns)
+    used = [name for name, scale in zip(result.columns, scales, strict=True) if scale]
     engine = result.engine
     if engine == "landmark":
         engine += f", which kept {result.kernel_kept:.2%} of the kernel"
-    a, b = _size(result.n_a, result.effective_n_a), _size(result.n_b, result.effective_n_b)
-    rows += [
-        ("events", f"a: {a}; b: {b}"),
-        ("columns", ", ".join(used) or "none that varies"),
+    ndf = "" if result.ndf is None else f" for {result.ndf} degrees of freedom"
+    rows = [
+        *verdict_rows(result.log_pvalue, result.pvalue_error, result.is_bound),
+        ("statistic", f"{result.statistic:.6g}{ndf}"),
+        ("kernel", _kernel(result)),
+        ("largest pull", _largest_pull(result)),
+        ("effect size", effect_text(result)),
+        ("events", events_text(result)),
+        ("columns", ", ".join(used)),
         ("null", f"{result.null}; {_METHODS[result.method].format(result.n_draws)}"),
         ("engine", engine),
-        ("seed", str(result.seed)),
+        ("seed", None if result.seed is None else str(result.seed)),
+        *(("note", note) for note in result.notes),
     ]
-    return rows + [("note", note) for note in result.notes]
+    return [(label, text) for label, text in rows if text]
 
 
-def _pvalue(result: "Result") -> str:
-    value = format_from_log(result.log_pvalue)
-    if result.is_bound:
-        return f"< {value} (a bound)"
-    if not result.pvalue_error or result.log_pvalue < -700:
-        return value
-    return f"{value} ± {result.pvalue_error:.2g}"
+def verdict_rows(log_pvalue: float, error: float, is_bound: bool) -> Rows:
+    value = format_from_log(log_pvalue)
+    if is_bound:
+        value = f"< {value} (a bound)"
+    elif error and log_pvalue > -700:
+        value += f" ± {error:.2g}"
+    significance = sigma_text(log_pvalue, is_bound)
+    remark = " (p is above 0.5)" if significance == "none" else ", one-sided"
+    return [("p-value", value), ("significance", significance + remark)]
 
 
-def _significance(result: "Result") -> str:
-    if result.pvalue > 0.5:
-        return "none (p is above 0.5)"
-    return f"{'> ' if result.is_bound else ''}{result.sigma:.2f}σ, one-sided"
+def sigma_text(log_pvalue: float, is_bound: bool) -> str:
+    sigma = sigma_from_log(log_pvalue)
+    return "none" if sigma < 0 else f"{'> ' if is_bound else ''}{sigma:.2f}σ"
 
 
-def _kernel(result: "Result") -> str:
+def percent(fraction: float) -> str:
+    return f"{100 * fraction:.2g}%" if fraction < 0.995 else f"{fraction:.0%}"
+
+
+def effect_text(result: "Result") -> str | None:
+    if result.effect_size is None or result.effect_meaning is None:
+        return None
+    return result.effect_meaning.format(percent(result.effect_size))
+
+
+def events_text(result: "Result") -> str | None:
+    a, b = size_text(result.n_a, result.effective_n_a), size_text(result.n_b, result.effective_n_b)
+    return f"a: {a}; b: {b}" if result.n_a else None
+
+
+def _largest_pull(result: "Result") -> str | None:
+    if result.pulls is None or np.isnan(result.pulls).all():
+        return None
+    index = int(np.nanargmax(np.abs(result.pulls)))
+    return f"{result.pulls.flat[index]:+.2f} in bin {index}, before any trials factor"
+
+
+def _kernel(result: "Result") -> str | None:
     if not result.scan:
         return result.kernel
     widths = [point.width for point in result.scan if point.width is not None]
@@ -67,5 +90,5 @@ def _kernel(result: "Result") -> str:
     return f"{result.kernel} saw most, of {among}; p includes the trials factor"
 
 
-def _size(count: int, effective: float) -> str:
+def size_text(count: int, effective: float) -> str:
     return f"{count:,}" if effective == count else f"{count:,} ({effective:,.0f} effective)"

@@ -2,6 +2,7 @@
 
 import html
 import textwrap
+from abc import ABC, abstractmethod
 
 Rows = list[tuple[str, str]]
 
@@ -14,12 +15,12 @@ def printable(text: str) -> str:
 
 
 def text_table(title: str, rows: Rows) -> str:
-    margin = max(len(label) for label, _ in rows) + 4
+    margin = min(max(len(label) for label, _ in rows), 30) + 4
     lines = [
         textwrap.fill(
             printable(text),
             _WIDTH,
-            initial_indent=f"  {label}".ljust(margin),
+            initial_indent=f"  {printable(label)}  ".ljust(margin),
             subsequent_indent=" " * margin,
             break_on_hyphens=False,
         )
@@ -37,3 +38,17 @@ def html_table(title: str, rows: Rows) -> str:
     # These classes keep a notebook's MathJax from reading $ in a column's name.
     classes = 'class="tex2jax_ignore mathjax_ignore"'
     return f"<table {classes}><caption {left}>{html.escape(title)}</caption>{body}</table>"
+
+
+class Tabulated(ABC):
+    """Prints as its table."""
+
+    @abstractmethod
+    def table(self) -> tuple[str, Rows]:
+        """A title and rows."""
+
+    def __repr__(self) -> str:
+        return text_table(*self.table())
+
+    def _repr_html_(self) -> str:
+        return html_table(*self.table())

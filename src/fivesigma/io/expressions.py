@@ -6,7 +6,7 @@ precedence that a cut needs; `^` is a power. A column with an awkward name goes 
 
 import ast
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from typing import Any
 
@@ -74,7 +74,9 @@ class Expression:
         self.is_column = lookup(text) is not None
         try:
             source = _TOKEN.sub(self._translate, f"`{text}`" if self.is_column else text)
-            self._evaluate = self._compile(ast.parse(source.strip(), mode="eval").body)
+            tree = ast.parse(source.strip(), mode="eval").body
+            self._evaluate = self._compile(tree)
+            self.conditions = dict(self._conditions(tree))
         except (SyntaxError, RecursionError, MemoryError):
             raise InputError(
                 f"cannot read {text!r} as a column or an expression such as "
@@ -87,6 +89,17 @@ class Expression:
 
     def truth(self, table: Mapping[str, Array]) -> Array:
         return self._truth(self(table))
+
+    def _conditions(self, node: ast.expr) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """The parts joined by `and`, in one spelling, and the columns of each."""
+        if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
+            for part in node.values:
+                yield from self._conditions(part)
+            return
+        placeholder, text = re.compile(r"\b_(\d+)\b"), ast.unparse(node)
+        names = {str(index): name.casefold() for index, name in enumerate(self._mentioned)}
+        used = tuple(names.get(index, "") for index in placeholder.findall(text))
+        yield placeholder.sub(lambda match: names.get(match[1], match[0]), text), used
 
     def _translate(self, match: re.Match[str]) -> str:
         token = match.group()

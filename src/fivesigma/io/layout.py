@@ -11,7 +11,7 @@ from fivesigma.io.source import Kind
 
 # In order of preference: a comma may be a decimal mark, and a space only padding.
 _SEPARATORS = ("\t", ";", "|", ",", None)
-_STARTS_AS_NUMBER = re.compile(r"\s*[-+−<>~]?[.,]?\d")
+_STARTS_AS_NUMBER = re.compile(r"\s*[-+−<>~(]?[.,]?\d")
 _SPACED_CELL = re.compile(r'"([^"]*)"|([^ \t\r\n]+)')
 _COMMENT = re.compile(r'((?:"[^"]*"|[^"#]|(?<=\S)#|#(?:N/A|[A-Z/0]+[!?]))*)')
 
@@ -53,9 +53,8 @@ def find_layout(lines: list[str]) -> Layout:
         if len(cells) != width:
             return len(cells) > 1 and all(is_number(cell) for cell in cells if cell)
         filled = [cell for cell, wanted in zip(cells, numeric, strict=True) if wanted and cell]
-        return 2 * sum(map(is_number, filled)) >= max(len(filled), 1) + (
-            width > 1 and len(filled) == 1 < sum(numeric)
-        )
+        numbers = sum(is_number(cell) or cell.lower() in MISSING for cell in filled)
+        return bool(filled) and 2 * numbers >= len(filled)
 
     start = next((index for index, (_, cells) in enumerate(rows) if is_data(cells)), None)
     if start is None:
@@ -73,8 +72,7 @@ def find_layout(lines: list[str]) -> Layout:
         _refuse_header(rows[start - 1], width, data, separator)
     positions = _positions(header or [str(column) for column in range(width)])
     kinds: dict[str, Kind] = {
-        name: "number" if _is_numeric([cells[column] for cells in data]) else "text"
-        for name, column in positions.items()
+        name: _kind([cells[column] for cells in data]) for name, column in positions.items()
     }
     wanted = [positions[name] for name, kind in kinds.items() if kind == "number"]
     mark = decimal_mark((cells[column] for cells in data for column in wanted), separator == ",")
@@ -115,12 +113,18 @@ def _is_numeric(cells: list[str]) -> bool:
     return bool(filled) and 2 * looks >= len(filled)
 
 
+def _kind(cells: list[str]) -> Kind:
+    is_blank = all(cell.lower() in MISSING for cell in cells)
+    return "number" if is_blank or _is_numeric(cells) else "text"
+
+
 def _is_counting_header(cells: list[str], later: list[tuple[int, list[str]]]) -> bool:
     """pandas heads unnamed columns 0, 1, 2. Above rows with fractions, that is no event."""
-    named = cells[1:] if not cells[0] else cells
+    labelled = not is_number(cells[0])
+    named = cells[labelled:]
     counts = named == [str(column) for column in range(len(named))]
-    whole = any(all(cell.lstrip("-").isdecimal() for cell in row) for _, row in later)
-    return counts and bool(later) and (not cells[0] or not whole)
+    whole = any(all(cell.lstrip("-").isdecimal() for cell in row[labelled:]) for _, row in later)
+    return counts and bool(later) and (not cells[0] or (not whole and len(cells) > 1 + labelled))
 
 
 def _header(
@@ -133,19 +137,20 @@ def _header(
             return len({cell for cell in cells if cell and cell[0] not in "[("})
 
         header = max(reversed(full), key=names)
-        if separator is not None and len(full) > 1 and names(full[-2]) == names(full[-1]) == width:
+        if width > 1 and len(full) > 1 and names(full[-2]) == names(full[-1]) == width:
             raise InputError(
                 f"both {full[-2][:3]} and {full[-1][:3]} could be the header; start the other "
                 "line with #, or correct it if it is an event."
             )
         return header[:width]
-    for line in reversed(lines):  # numpy.savetxt writes its header as a comment
-        if line.lstrip().startswith("#"):
-            for each in (separator, ",", None):
-                cells = split(line.lstrip().lstrip("#"), each)
-                if len(cells) == width and not any(map(is_number, cells)):
-                    return cells
-            break
+    # numpy.savetxt writes its header as a comment. Of several that could be one, none is trusted.
+    comments = [line.lstrip().lstrip("#") for line in lines if line.lstrip().startswith("#")]
+    for each in (separator, ",", None):
+        rows = (split(comment, each) for comment in comments)
+        if found := [
+            cells for cells in rows if len(cells) == width and not any(map(is_number, cells))
+        ]:
+            return found[0] if len(found) == 1 else None
     return None
 
 

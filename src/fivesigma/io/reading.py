@@ -10,7 +10,7 @@ from fivesigma.core.arrays import Array
 from fivesigma.core.errors import InputError
 from fivesigma.core.pairing import find_name
 from fivesigma.core.progress import progress
-from fivesigma.core.sample import Sample
+from fivesigma.core.sample import Cut, Sample, with_history
 from fivesigma.io.expressions import Expression, is_text
 from fivesigma.io.files import PathsLike, find_files
 from fivesigma.io.source import Kind, Source
@@ -31,7 +31,7 @@ def read(
 
     Args:
         paths: A path, a glob or a list of them. Name a tree as "data.root:tree".
-        columns: Names or expressions, such as "log(pt)". The default is every numeric column
+        columns: Names or expressions, such as "log(pt)". The default is every flat column
             that is not the weight or an ID in `groups`. Without a header, names are 0, 1, ...
         cut: Which events to keep, such as "pt > 2 and abs(eta) < 2.4".
         weights: A name or an expression.
@@ -44,32 +44,37 @@ def read(
     extras = ids if weights is None else [*ids, weights]
     parts: list[list[Array]] = []
     total, has_names = 0, True
+    selection: Cut = {}
     with progress("Reading", len(files)) as advance:
         for file in files:
             with file.opened() as source:
                 if wanted is None:
-                    wanted, has_names = _numeric_columns(source, extras), source.has_names
-                numeric = [*wanted, *extras[len(ids) :]]
-                total += _read_source(source, numeric, ids, cut, parts, advance)
+                    wanted, has_names = _flat_columns(source, extras), source.has_names
+                outputs = [*wanted, *extras[len(ids) :], *ids]
+                total += _read_source(source, outputs, cut, parts, advance)
+                if cut is not None:
+                    selection = expression(cut, source.kinds).conditions
     where = files[0].path if len(files) == 1 else f"{files[0].path} and {len(files) - 1} more"
-    if not (count := sum(len(part[0]) for part in parts)):
+    if not any(len(part[0]) for part in parts):
         problem = f"the cut {cut!r} leaves none of its {total:,} events; loosen it"
         raise InputError(f"{where}: {problem if total else 'there are no events'}.")
     assert wanted is not None
-    values = np.empty((len(wanted), count))
-    for column, row in enumerate(values):
-        np.concatenate([part[column] for part in parts], out=row)
-    others = [np.concatenate(arrays) for arrays in list(zip(*parts, strict=True))[len(wanted) :]]
+    by_output = list(zip(*parts, strict=True))
+    parts.clear()
+    table = {name: np.concatenate(by_output.pop(0)) for name in wanted}
+    is_plain = not has_names and not any(map(is_text, table.values()))
     try:
-        return Sample(
-            values.T,
-            weights=None if weights is None else others.pop(0),
-            groups=_joined_ids(others),
-            columns=wanted if has_names else None,
+        if len(table) < len(wanted):
+            raise InputError(f"a column is named twice in {wanted}.")
+        sample = Sample(
+            np.stack(list(table.values())).T if is_plain else table,
+            weights=None if weights is None else np.concatenate(by_output.pop(0)),
+            groups=_joined_ids([np.concatenate([*map(_exact, chunks)]) for chunks in by_output]),
             drop_nonfinite=drop_nonfinite,
         )
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
+    return with_history(sample, sample.dropped, selection)
 
 
 def expression(text: str, kinds: Mapping[str, Kind]) -> Expression:
@@ -97,24 +102,23 @@ def _listed(names: str | Sequence[str | int]) -> list[str]:
     return listed
 
 
-def _numeric_columns(source: Source, extras: list[str]) -> list[str]:
-    taken = {name for text in extras for name in expression(text, source.kinds).columns}
-    names = [name for name, kind in source.kinds.items() if kind == "number" and name not in taken]
+def _flat_columns(source: Source, extras: list[str]) -> list[str]:
+    taken = {find_name(text, list(source.kinds)) for text in extras}
+    names = [name for name, kind in source.kinds.items() if kind != "list" and name not in taken]
     if not names:
-        raise InputError("there is no flat, numeric column to read.")
+        raise InputError("there is no flat column to read.")
     return names
 
 
 def _read_source(
     source: Source,
-    numeric: list[str],
-    ids: list[str],
+    texts: list[str],
     cut: str | None,
     parts: list[list[Array]],
     advance: Callable[[float], None],
 ) -> int:
     """Append each chunk's selected values to `parts`; return how many events there were."""
-    outputs = [expression(text, source.kinds) for text in numeric + ids]
+    outputs = [expression(text, source.kinds) for text in texts]
     selection = None if cut is None else expression(cut, source.kinds)
     needed = [name for e in [*outputs, selection] if e is not None for name in e.columns]
     total = 0
@@ -125,12 +129,13 @@ def _read_source(
         total += count
         keep = slice(None) if selection is None else selection.truth(table)
         parts.append([output(table)[keep] for output in outputs])
-        for text, values in zip(numeric, parts[-1], strict=False):
-            if is_text(values):
-                raise InputError(
-                    f"column {text!r} holds text, not numbers; use it in a cut, or leave it out."
-                )
     return total
+
+
+def _exact(ids: Array) -> Array:
+    """One type for all chunks of whole numbers: joining them as floats would lose digits."""
+    is_whole = ids.dtype.kind in "iu" or (ids.dtype.kind == "f" and np.all(np.rint(ids) == ids))
+    return ids.astype(np.int64) if is_whole else ids
 
 
 def _joined_ids(columns: list[Array]) -> Array | None:
@@ -141,10 +146,7 @@ def _joined_ids(columns: list[Array]) -> Array | None:
     for column in columns:
         if column.dtype.kind == "f" and np.isnan(column).any():
             return column  # for Sample to refuse
-        is_whole = column.dtype.kind == "f" and np.all(column % 1 == 0)
-        joined = np.char.add(
-            joined + ":", (column.astype(np.int64) if is_whole else column).astype(str)
-        )
+        joined = np.char.add(joined + ":", column.astype(str))
     return joined
 
 

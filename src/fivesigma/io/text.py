@@ -101,7 +101,7 @@ class TextSource(Source):
                 cell = cells[layout.positions[name]]
                 if self.kinds[name] == "text":
                     values.append(cell)
-                elif cell.isdecimal() and len(cell) < 20 and int(cell) < 2**63:
+                elif cell.isdecimal() and len(cell) <= 20 and int(cell) < 2**64:
                     values.append(int(cell))
                 elif (value := parse(cell, layout.decimal_mark)) is not None:
                     values.append(value)
@@ -110,4 +110,7 @@ class TextSource(Source):
                         f"line {number}, column {name!r}: {cell[:40]!r} is not a number; correct "
                         "it, or leave that column out."
                     )
-        return {name: np.array(values) for name, values in table.items()}
+        return {
+            name: np.array(values, np.uint64 if all(type(v) is int for v in values) else None)
+            for name, values in table.items()
+        }

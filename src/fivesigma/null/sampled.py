@@ -45,7 +45,7 @@ class Draws:
     def extend(self, total: int) -> Tail:
         labels = self._statistic.labels
         step = max(1, _LABELS_PER_TASK // labels.size)
-        with progress("Resampling", total - self.count) as advance:
+        with progress("Resampling", max(0, total - self.count)) as advance:
             for batch in slices(total, self._statistic.batch, self.count):
                 parts = slices(batch.stop, step, batch.start)
                 self._add(np.vstack(list(threaded_map(lambda p: labels.draw(self._key, p), parts))))

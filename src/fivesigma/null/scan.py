@@ -13,26 +13,28 @@ from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.seeds import Seed
 from fivesigma.core.threads import threaded_map
 from fivesigma.null.labels import SignFlips
-from fivesigma.null.skew import corrected_evidence, evidence_ratio
+from fivesigma.null.skew import evidence_ratio
 from fivesigma.null.spectrum import Spectrum, find_spectrum
-from fivesigma.null.statistic import QuadraticStatistic
+from fivesigma.null.statistic import Statistic
 
 
 class Scan:
-    def __init__(self, statistic: QuadraticStatistic, seed: Seed) -> None:
+    def __init__(self, statistic: Statistic, seed: Seed) -> None:
         self.statistic, self.seed = statistic, seed
         self.members = range(len(statistic.shares))
         self._log_shares = np.log(statistic.shares)
 
     def find_spectra(self, members: Sequence[int], block: int, coarse: bool) -> list[Spectrum]:
-        def find(member: int) -> Spectrum:
+        def find(member: int) -> Spectrum | None:
             rng = self.seed.generator(f"spectrum {member}")
-            return find_spectrum(self.statistic.operator(member, coarse), block, rng)
+            operator = self.statistic.operator(member, coarse)
+            return operator and find_spectrum(operator, block, rng)
 
-        return list(threaded_map(find, members, "Finding the null"))
+        return [found for found in threaded_map(find, members, "Finding the null") if found]
 
     @cached_property
     def spectra(self) -> list[Spectrum]:
+        """Empty if the statistic is no quadratic form."""
         return self.find_spectra(self.members, 16, coarse=True)
 
     def sharpen(self) -> None:
@@ -44,16 +46,20 @@ class Scan:
         """For each member, what is left of its log p once heavy events are allowed for."""
         if not isinstance(self.statistic.labels, SignFlips):
             return np.ones(len(self.members))
-        return np.array([evidence_ratio(self.statistic.terms(k)) for k in self.members])
+        each = map(self.statistic.terms, self.members)
+        return np.array([1.0 if terms is None else evidence_ratio(terms) for terms in each])
 
     def observed(self, coarse: bool = False) -> Floats:
         """The values to hold against the null."""
         values = self.statistic.observed(coarse).copy()
-        for member in np.flatnonzero((self.evidence_ratios != 1) & (values > 0)):
+        for member in np.flatnonzero((self.evidence_ratios < 1) & (values > 0)):
+            ratio = self.evidence_ratios[member]
+            if not self.spectra:
+                values[member] *= ratio ** (self.statistic.degree / 2)
+                continue
             mixture = self.spectra[member].mixture
             typical, surprise = mixture.surprise([0.0, values[member]])
-            evidence = corrected_evidence(surprise - typical, self.evidence_ratios[member])
-            values[member] = mixture.value_at(typical + evidence)
+            values[member] = mixture.value_at(typical + ratio * (surprise - typical))
         return values
 
     def member_scores(self, values: Floats) -> Floats:

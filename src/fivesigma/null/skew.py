@@ -5,33 +5,54 @@ fluctuate down, so does that variance, and the significance comes out too high. 
 ratio has no such fault: it refits every event's Poisson rate under the null hypothesis (Owen's
 empirical likelihood). Along the direction in which the samples differ, both are one-dimensional
 problems, and their ratio corrects the evidence. For equal weights it is exactly 1.
+
+The refit may also give a rate to events of a kind that was not seen. Data with no event in a
+region where plentiful simulation expects two are so judged by e^−2, not by the simulation's error.
 """
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from fivesigma.core.arrays import Floats
+from fivesigma.null.statistic import Tail, Terms
 
-# A gain in evidence leans on the tail of the weights, which the events know least well. So only
-# half of it is granted, and never more than a factor 2 in p.
-_GRANTED = 0.5
-_MAX_GAIN = math.log(2)
+_BOUNDED_BELOW = 1e-3
+_FACTOR_TWO = math.log(2)
 
 
-def corrected_evidence(evidence: float, ratio: float) -> float:
-    """For evidence in units of −log p."""
-    change = (ratio - 1) * evidence
-    return evidence + (change if change < 0 else min(_GRANTED * change, _MAX_GAIN))
+def allowing_for_heavy_events(tail: Tail, ratio: float) -> Tail:
+    """The last step, after any loss of evidence has been taken off the observed value.
+
+    A gain leans on the tail of the weights, which the events know least well. So only half of it
+    is granted, and never more than a factor 2 in p. Where heavy events move a small p by more
+    than that, it is known no better, and becomes a bound.
+    """
+    change = (ratio - 1) * -tail.log_pvalue
+    if tail.is_bound or abs(change) < 1e-9:
+        return tail
+    is_bound = tail.pvalue <= _BOUNDED_BELOW and abs(change) > _FACTOR_TWO
+    shift = _FACTOR_TWO * is_bound
+    if change > 0:
+        # The first factor of e in p is no evidence: half of all true nulls have it.
+        shift = -min((ratio - 1) * max(-tail.log_pvalue - 1, 0) / 2, _FACTOR_TWO)
+    if not shift:
+        return tail
+    moved = Tail.from_log(
+        tail.log_pvalue + shift, tail.rel_error, tail.method, tail.n_draws, is_bound
+    )
+    note = "A few heavy events weigh on this result, so p is a cautious bound."
+    return replace(moved, notes=(*tail.notes, note) if is_bound else tail.notes)
 
 
-def evidence_ratio(terms: Floats) -> float:
+def evidence_ratio(terms: Terms) -> float:
     """z² by likelihood ratio over z² by sign flips, for the hypothesis that Σ terms has mean 0."""
-    norm = np.linalg.norm(terms)
-    if not terms.sum() > 1e-3 * norm or terms.min() >= 0:
+    norm = np.linalg.norm(terms.values)
+    lowest = min(terms.values.min(), terms.lowest_unseen)
+    if not terms.values.sum() > 1e-3 * norm or lowest >= 0:
         return 1.0
-    y = terms / norm
+    y = terms.values / norm
     total, squares = float(y.sum()), y * y
 
     def likelihood_slopes(t: float) -> tuple[float, float]:
@@ -42,8 +63,11 @@ def evidence_ratio(terms: Floats) -> float:
         signs = np.tanh(t * y)
         return total - float(y @ signs), float(squares @ (1 - signs * signs))
 
-    tilt = _maximiser(likelihood_slopes, total, -1 / y.min())
+    tilt = _maximiser(likelihood_slopes, total, -norm / lowest)
     by_likelihood = np.log1p(tilt * y).sum()
+    if likelihood_slopes(tilt)[0] * tilt > 1e-2:
+        # The refit leans on unseen events. The chance of none is e^−I, more than Wilks gives.
+        by_likelihood -= 0.5 * math.log1p(by_likelihood * 2)
     tilt = _maximiser(flip_slopes, total, math.inf)
     sizes = np.abs(tilt * y)
     by_flips = tilt * total - (sizes + np.log1p(np.exp(-2 * sizes)) - math.log(2)).sum()

@@ -46,11 +46,12 @@ def spectral_tail(scan: Scan) -> Spectral:
 
 def _from_spectra(scan: Scan) -> Spectral:
     mixtures = [spectrum.mixture for spectrum in scan.spectra]
-    if all(s.mixture.deviation <= s.operator.rounding for s in scan.spectra):
+    if all(s.mixture.deviation <= max(s.operator.rounding, 1e-50) for s in scan.spectra):
         return Spectral(Tail(1.0, 0.0, 0.0, "asymptotic"), False, False, math.inf)
     levels = scan.levels(scan.observed(coarse=True))
     local = np.array([m.log_tail(level) for m, level in zip(mixtures, levels, strict=True)])
-    log_pvalue = float(local[0])
+    textbook = scan.statistic.textbook_log_tail(float(levels[0]))
+    log_pvalue = float(local[0]) if textbook is None else textbook
     if len(local) > 1:
         degrees = np.array([mixture.effective_degrees for mixture in mixtures])
         correlations = scan.statistic.correlations()

@@ -37,6 +37,7 @@ class Spectrum:
     vectors: Floats
     rest: Floats  # columns whose covariance is the square of the rest of the operator
     mixture: ChiSquareMixture
+    linear_coupling: float  # lᵀMl
 
     def error(self, value: float) -> float:
         """Of log p at `value`, from the scatter of the probes and from shrinking the operator."""
@@ -63,6 +64,9 @@ class Spectrum:
         pair_quartic = doubled**2 * (rows @ largest**2) / 48
         skew, kurtosis = labels.skewness**2, labels.excess_kurtosis
         heavier = skew * (cubic + pair_cubic) + max(kurtosis, 0) * quartic
+        if (linear := self.operator.linear) is not None:
+            single = abs(labels.skewness * float((linear**3).sum())) / 6
+            heavier += (doubled / 2) ** 3 * (abs(self.linear_coupling) + single)
         lighter = max(-kurtosis, 0) * quartic
         if kurtosis > 0:
             return Distortion(float(heavier + kurtosis**2 * pair_quartic), float(lighter))
@@ -74,7 +78,7 @@ def find_spectrum(operator: Operator, block: int, rng: np.random.Generator) -> S
     for the rest, whose traces come from random probes (Meyer, Musco, Musco and Woodruff).
     """
     size = len(operator.units)
-    unit = max(float(operator.largest.max()), 1e-300)  # keeps single precision in range
+    unit = max(float(operator.largest.max()), 1e-30)  # keeps single precision in range
 
     def apply(vectors: Floats) -> Floats:
         return (operator.apply(vectors) / unit).astype(np.float32, copy=False)
@@ -100,8 +104,12 @@ def find_spectrum(operator: Operator, block: int, rng: np.random.Generator) -> S
         rest = outside(apply(outside(_signs(size, block, rng))))
         square += column_dots(rest, rest).mean()
         cube += column_dots(rest, apply(rest)).mean()
+    crossed = 0.0
+    if operator.linear is not None:
+        square += float(operator.linear @ operator.linear) / (2 * unit**2)
+        crossed = float(operator.linear @ operator.apply(operator.linear[:, None])[:, 0])
     mixture = _mixture(values * unit, square * unit**2, cube * unit**3, unit)
-    return Spectrum(operator, values * unit, vectors, rest.astype(float) * unit, mixture)
+    return Spectrum(operator, values * unit, vectors, rest.astype(float) * unit, mixture, crossed)
 
 
 def _mixture(values: Floats, square: float, cube: float, unit: float) -> ChiSquareMixture:

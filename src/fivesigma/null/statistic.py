@@ -4,6 +4,9 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from fivesigma.core.arrays import Array, Floats
 from fivesigma.null.labels import Labels
@@ -21,39 +24,7 @@ class Operator:
     largest: Floats  # about the largest entry between one of a row's units and any other unit
     rounding: float  # a null deviation below this is only rounding
     noise: float = 0.0  # the relative error of the eigenvalues from merging or thinning units
-
-
-class QuadraticStatistic(ABC):
-    """One or more statistics (the members of a scan), each a quadratic form in the labels."""
-
-    labels: Labels
-    shares: Floats  # each member's share of the false-alarm rate; they sum to 1
-    cost: float  # rough nanoseconds on one core to evaluate one draw
-    batch: int  # how many draws to evaluate at once
-
-    @abstractmethod
-    def observed(self, coarse: bool = False) -> Floats:
-        """Each member's value. Unless `coarse`, it must be computed as `evaluate` would."""
-
-    @abstractmethod
-    def tolerance(self) -> Floats:
-        """For each member, how far rounding may move a value: closer ones are ties."""
-
-    @abstractmethod
-    def evaluate(self, states: Array) -> Floats:
-        """Shape (draws, members)."""
-
-    @abstractmethod
-    def operator(self, member: int, coarse: bool = False) -> Operator:
-        """With one row for each unit, unless `coarse`."""
-
-    @abstractmethod
-    def correlations(self) -> Floats:
-        """Between the members, under the null."""
-
-    @abstractmethod
-    def terms(self, member: int) -> Floats:
-        """Each unit's part of the observed value."""
+    linear: Floats | None = None  # l, if T has a term lᵀξ too
 
 
 @dataclass(frozen=True)
@@ -81,3 +52,70 @@ class Tail:
         # Underflow must not print as certainty.
         pvalue = max(math.exp(log_pvalue), math.ulp(0.0))
         return cls(pvalue, log_pvalue, float(rel_error), method, n_draws, is_bound)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The observed difference between the samples, as a sum."""
+
+    values: Floats  # each unit's part
+    lowest_unseen: float  # the most that one more typical event could take off
+
+
+class Statistic(ABC):
+    """A function of the labels, or several (the members of a scan). Large values reject."""
+
+    labels: Labels
+    cost: float  # rough nanoseconds on one core to evaluate one draw
+    shares: Floats = np.ones(1)  # each member's share of the false-alarm rate; they sum to 1
+    # What is reported, less what is evaluated. Quadratic forms are evaluated with mean zero.
+    offset = 0.0
+    # With no more units than this, draws are as quick as the spectrum, and exact.
+    drawn_up_to = 0
+    # The power of the difference between the samples that the statistic grows with.
+    degree = 2
+
+    @property
+    def batch(self) -> int:
+        """How many draws to evaluate at once."""
+        return int(np.clip((1 << 25) // self.labels.size, 4, 4096))
+
+    @abstractmethod
+    def evaluate(self, states: Array) -> Floats:
+        """Shape (draws, members)."""
+
+    def observed(self, coarse: bool = False) -> Floats:
+        """Each member's value. Unless `coarse`, it must be computed as `evaluate` would."""
+        return self._observed
+
+    @cached_property
+    def _observed(self) -> Floats:
+        return np.asarray(self.evaluate(self.labels.observed[None])[0])
+
+    def tolerance(self) -> Floats:
+        """For each member, how far rounding may move a value: closer ones are ties."""
+        return 1e-9 * (np.abs(self.observed()) + abs(self.offset)) + 1e-12
+
+    def terms(self, member: int) -> Terms | None:
+        """For the correction of heavy events."""
+        return None
+
+    def operator(self, member: int, coarse: bool = False) -> Operator | None:
+        """If it is a quadratic form in the labels: with one row for each unit, unless `coarse`."""
+        return None
+
+    def correlations(self) -> Floats:
+        """Between the members, under the null."""
+        return np.eye(len(self.shares))
+
+    def formula(self, is_asked: bool) -> Tail | None:
+        """A tail in closed form: where that is right, or else only if asked for."""
+        return None
+
+    def far_formula(self) -> Tail | None:
+        """A tail in closed form, or a bound, that holds where draws run out."""
+        return None
+
+    def textbook_log_tail(self, value: float) -> float | None:
+        """The large-sample tail of a quadratic form, if it has a well-known one."""
+        return None

@@ -35,6 +35,7 @@ def choose_engine(
     name: EngineName | None,
     rng: np.random.Generator,
     purpose: Literal["given", "scan"] = "given",
+    amplitudes: Floats | None = None,
 ) -> Engine:
     dimensions, size = space.points.shape
     arguments = (space.points, kernel, space.spread)
@@ -60,7 +61,7 @@ def choose_engine(
     basis = choose_basis(*arguments, rng)
     if name is None and basis.error > 1.5 * TARGET_ERROR and size <= rather_dense:
         return Dense(*arguments)
-    return Landmark(*arguments, basis)
+    return Landmark(*arguments, basis, amplitudes)
 
 
 def engine_on(points: Floats, original: Engine) -> Engine:

@@ -32,6 +32,7 @@ _ROWS = 2048
 _PATCH = 1 << 16
 _CACHED_VALUES = 1 << 26
 _DIAGONAL_SAMPLE = 4096
+_EXACT_DIAGONALS = 512
 
 
 @dataclass(frozen=True)
@@ -127,8 +128,17 @@ def _centred_norm(matrix: Floats) -> float:
 class Landmark(Engine):
     name = "landmark"
 
-    def __init__(self, points: Floats, kernel: Kernel, spread: float, basis: Basis) -> None:
+    def __init__(
+        self,
+        points: Floats,
+        kernel: Kernel,
+        spread: float,
+        basis: Basis,
+        amplitudes: Floats | None = None,
+    ) -> None:
+        """`amplitudes` are the sizes that the vectors' entries will have, if known."""
         super().__init__(points, kernel, spread)
+        self._amplitudes = amplitudes
         self.basis, self.kernel_error = basis, basis.error
         self.rank = basis.landmarks.shape[1]
         self.vector_cost = 0.01 * self.size * self.rank
@@ -151,21 +161,8 @@ class Landmark(Engine):
         return column_dots(projected, projected) - weighted_squares(self._diagonal, vectors)
 
     def gram(self, vectors: Floats) -> Floats:
-        """Takes the diagonal, which costs rank² an event, from evenly spaced events."""
-        sampled = self._spaced_by_weight(vectors)
-        if sampled is None:
-            return super().gram(vectors)
-        rows, multiplicity = sampled
-        projected = self._projected(vectors, keep=False)
-        # Only the small part that the landmarks miss is sampled; the rest is known exactly.
-        whole = self.basis.kernel.diagonal(self.points)
-        missed = whole[rows] - np.concatenate(
-            [_row_dots(block, block) for block in self._features(rows)]
-        )
-        own = (vectors.T * whole) @ vectors - (vectors[rows].T * missed * multiplicity) @ vectors[
-            rows
-        ]
-        total: Floats = projected.T @ projected - own
+        projected = self._projected(vectors)
+        total: Floats = projected.T @ projected - (vectors.T * self._diagonal) @ vectors
         return total
 
     @cached_property
@@ -179,28 +176,17 @@ class Landmark(Engine):
         both = zip(self._features(first), self._features(second), strict=True)
         return np.concatenate([_row_dots(left, right) for left, right in both])
 
-    def _spaced_by_weight(self, vectors: Floats) -> tuple[Indices, Floats] | None:
-        """Events spaced evenly in the first vector's squares, and how many each stands for."""
-        # Where the landmarks miss much, the null is narrow and the sample must be larger.
-        count = int(_DIAGONAL_SAMPLE * max(1.0, self.kernel_error / TARGET_ERROR) ** 2)
-        if self.size <= 4 * count:
-            return None
-        squares = np.square(vectors[:, 0])
-        step = squares.sum() / count
-        rows = np.searchsorted(np.cumsum(squares), (np.arange(count) + 0.5) * step)
-        return rows, step / squares[rows]
-
     def _values(self, points: Floats) -> Floats:
         out = np.empty((points.shape[1], self.rank), np.float32)
         for part in slices(len(out), 2 * _PATCH // max(1, self.rank)):
             out[part] = self.basis.kernel.between(points[:, part], self.basis.landmarks, np.float32)
         return out
 
-    def _block(self, rows: slice, keep: bool = True) -> Floats:
+    def _block(self, rows: slice) -> Floats:
         if rows.start in self._cache:
             return self._cache[rows.start]
         values = self._values(self.points[:, rows])
-        if keep and rows.stop * self.rank <= _CACHED_VALUES:
+        if self.size * self.rank <= _CACHED_VALUES:
             self._cache[rows.start] = values
         return values
 
@@ -210,11 +196,11 @@ class Landmark(Engine):
             slices(len(rows), _ROWS // 2),
         )
 
-    def _projected(self, vectors: Floats, keep: bool = True) -> Floats:
+    def _projected(self, vectors: Floats) -> Floats:
         """ΦᵀV."""
 
         def partial_sum(rows: slice) -> Floats:
-            return vectors[rows].astype(np.float32, copy=False).T @ self._block(rows, keep)
+            return vectors[rows].astype(np.float32, copy=False).T @ self._block(rows)
 
         total = np.zeros((vectors.shape[1], self.rank))
         for term in threaded_map(partial_sum, self._blocks):
@@ -223,8 +209,20 @@ class Landmark(Engine):
 
     @cached_property
     def _diagonal(self) -> Floats:
-        def lengths(rows: slice) -> Floats:
-            features = self._block(rows) @ self._whitener
-            return _row_dots(features, features)
+        """This costs rank² an event. For many events only its mean matters, so that is sampled."""
+        # Where the landmarks miss much, the null is narrow and the sample must be larger.
+        count = int(_DIAGONAL_SAMPLE * max(1.0, self.kernel_error / TARGET_ERROR) ** 2)
+        if self._amplitudes is None or self.size <= 4 * count:
+            return self._lengths(np.arange(self.size))
+        whole, masses = self.basis.kernel.diagonal(self.points), self._amplitudes**2
+        # Outliers and heavy events would each shift the mean, so they are done exactly.
+        largest = np.argpartition(-whole * masses, _EXACT_DIAGONALS)[:_EXACT_DIAGONALS]
+        masses[largest] = 0
+        marks = (np.arange(count) + 0.5) * (masses.sum() / count)
+        rows = np.searchsorted(np.cumsum(masses), marks)
+        diagonal: Floats = whole * (self._lengths(rows).sum() / max(whole[rows].sum(), 1e-300))
+        diagonal[largest] = self._lengths(largest)
+        return diagonal
 
-        return np.concatenate(list(threaded_map(lengths, self._blocks)))
+    def _lengths(self, rows: Indices) -> Floats:
+        return np.concatenate([_row_dots(block, block) for block in self._features(rows)])

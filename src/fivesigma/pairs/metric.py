@@ -16,8 +16,10 @@ ScaleLike = Literal["std"] | ArrayLike | Mapping[str, float] | None
 # Values further outside the central 90% than this many times its length are winsorised.
 # For a Gaussian that is 11.5σ, so ordinary columns get their plain standard deviation.
 FENCE = 3.0
-# Squared distances, and their squares, must stay inside float64.
-LARGEST_COORDINATE = 1e60
+# Further out than this many deviations, distances grow only as their logarithm: an outlier at
+# the largest float would leave no digits for the other events.
+FAR = 1e7
+_LARGEST_DEVIATION = 1e50
 # A direction thinner than this, relative to the finest kernel, moves ψ by under 5e-7.
 FLATNESS = 1e-3
 _CHUNK = 1 << 16
@@ -46,14 +48,26 @@ def metric_space(a: Floats, b: Floats, scale: ScaleLike, names: tuple[str, ...])
     if not varies.any():
         return Space(np.zeros((1, points.shape[1])), 1.0, tuple(scales.tolist()))
     for row, column in enumerate(np.flatnonzero(varies)):
-        np.divide(points[column], scales[column], out=points[row])
-        if max(points[row].max(), -points[row].min()) > LARGEST_COORDINATE:
+        if not 1 / _LARGEST_DEVIATION < deviations[column] / scales[column] < _LARGEST_DEVIATION:
             raise InputError(
-                f"column {names[column]!r} has values over {LARGEST_COORDINATE:g} times its "
-                "scale; cut them away, or rescale the column."
+                f"column {names[column]!r} is out of all proportion to its scale; use 'std'."
             )
+        values, limit = points[column], FAR * deviations[column]
+        if max(values.max(), -values.min()) > limit:
+            far = np.abs(values) > limit
+            values[far] = (
+                np.sign(values[far]) * limit * (1 + np.log(np.abs(values[far])) - np.log(limit))
+            )
+        np.divide(values, scales[column], out=points[row])
     spread = float(np.linalg.norm(deviations[varies] / scales[varies]))
     return Space(points[: varies.sum()], spread, tuple(scales.tolist()))
+
+
+def plain_scale(scale: ScaleLike, names: tuple[str, ...]) -> str | list[float] | None:
+    """The option in a form that JSON can hold."""
+    if scale is None or isinstance(scale, str):
+        return scale
+    return [float(each) for each in np.asarray(_given_scales(scale, names))]
 
 
 def _given_scales(scale: ScaleLike, names: tuple[str, ...]) -> Floats | None:
@@ -88,6 +102,10 @@ def _centre_and_measure(values: Floats) -> float:
     values -= middle
     unit = high - low
     fences = ((low - middle) / unit - FENCE, (high - middle) / unit + FENCE)
+    for end in (lowest - middle, highest - middle):
+        # A sentinel that many events share would inflate the deviation even at the fence.
+        if not fences[0] <= end / unit <= fences[1] and (values == end).mean() > 0.01:
+            values = values[values != end]
     total = squares = 0.0
     for part in slices(len(values), _CHUNK):
         clipped = np.clip(values[part], fences[0] * unit, fences[1] * unit) / unit
@@ -97,6 +115,12 @@ def _centre_and_measure(values: Floats) -> float:
 
 def _quantiles(values: Floats) -> tuple[float, float, float]:
     """The 5%, 50% and 95% points, with at least one value trimmed from each end."""
+    lowest, highest = values.min(), values.max()
+    # A sentinel is one value, however many events have it.
+    is_end = [values == end for end in (lowest, highest)]
+    tied = [each for each in is_end if np.count_nonzero(each) > max(1, len(values) // 100)]
+    if tied and len(others := values[~np.any(tied, axis=0)]) > 4 and np.ptp(others) > 0:
+        values = others
     count = len(values)
     trimmed = max(1, count // 20) if count > 4 else 0
     ranks = [trimmed, count // 2, count - 1 - trimmed]

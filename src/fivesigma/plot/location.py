@@ -2,18 +2,18 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.errors import InputError
 from fivesigma.core.pairing import find_name
+from fivesigma.plot.style import axes_or_new
 from fivesigma.twosample.location import Location
 
 _COLOURS = {1: ("#fcbba1", "#fb6a4a", "#a50f15"), -1: ("#b3d3ec", "#4292c6", "#08306b")}
 _UNMARKED = "#d4d4d4"
 # More points than this only paint over each other.
 _MAX_POINTS = 80_000
-_SIZE = (7.6, 5.2)
+MAP_SIZE = (7.6, 5.2)
 
 
 def plot_location(
@@ -25,10 +25,7 @@ def plot_location(
 ) -> Axes:
     bands = location.bands
     columns = _columns(location, bands, x, y)
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        _, ax = plt.subplots(figsize=_SIZE, layout="constrained")
+    ax = axes_or_new(ax, MAP_SIZE)
     coordinates = [location.values[:, column] for column in columns]
     labels = [location.columns[column] for column in columns]
     if len(columns) == 1:
@@ -54,12 +51,6 @@ def plot_location(
     ax.set_title(f"Global significance with {location.kernel}", parse_math=False, fontsize="medium")
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, markerscale=7 / size**0.5)
     return ax
-
-
-def save_location(location: Location, path: str) -> None:
-    figure = Figure(figsize=_SIZE, layout="constrained")
-    plot_location(location, ax=figure.subplots())
-    figure.savefig(path, dpi=130)
 
 
 def _columns(

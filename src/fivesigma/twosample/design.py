@@ -13,6 +13,7 @@ from fivesigma.core.sample import Sample, effective_size
 from fivesigma.core.threads import threaded_each
 from fivesigma.null.labels import Labels, Relabelling, SignFlips
 from fivesigma.null.methods import Method, Multiplier, Permutation
+from fivesigma.null.statistic import Terms
 from fivesigma.twosample.damping import damped
 
 MIN_GROUPS = 2
@@ -47,11 +48,33 @@ class Design:
         threaded_each(fill, slices(len(out), max(64, (1 << 19) // len(states))), "Resampling")
         return out
 
+    @property
+    def units(self) -> Indices:
+        """Each event's unit."""
+        return np.arange(len(self.amplitudes)) if self.groups is None else self.groups
+
+    def terms(self, field: Floats) -> Terms:
+        """Of Σ amplitude × field, for sign flips."""
+        positive, negative = np.max(
+            [typical_sizes(self.amplitudes), typical_sizes(self.unit_sums(self.amplitudes))], axis=0
+        )
+        lowest = min(positive * field.min(), -negative * field.max())
+        return Terms(self.unit_sums(self.amplitudes * field), float(lowest))
+
     def observed_vector(self) -> Floats:
         return self.vectors(self.labels.observed[None], np.float64)[:, 0]
 
     def unit_sums(self, values: Floats) -> Floats:
         return values if self.groups is None else np.bincount(self.groups, values).astype(float)
+
+
+def typical_sizes(charges: Floats) -> tuple[float, float]:
+    """Of the positive charges and of the negative ones: Σa²/Σ|a|."""
+    positive, negative = (
+        float(side @ side / max(side.sum(), 1e-300))
+        for side in (charges.clip(0), (-charges).clip(0))
+    )
+    return positive, negative
 
 
 @jit
@@ -69,8 +92,19 @@ def _fill_vectors(states: Array, units: Indices, scales: Floats, mean: float, ou
                 row[draw] = one if bits[draw] else zero
 
 
+@jit
+def add_charges(
+    states: Array, units: Indices, sizes: Floats, mean: float, cells: Indices, out: Floats
+) -> None:
+    """For each draw, add size × (label − mean) of each event to its cell."""
+    for draw in range(len(states)):
+        state, totals = states[draw], out[draw]
+        for i in range(len(cells)):
+            totals[np.uint32(cells[i])] += sizes[i] * (state[np.uint64(units[i])] - mean)
+
+
 def choose_design(
-    a: Sample, b: Sample, points: Floats, method: Method | None, exchangeable: bool
+    a: Sample, b: Sample, points: Floats | None, method: Method | None, exchangeable: bool
 ) -> Design:
     is_weighted = any(s.weights is not None and np.ptp(s.weights) > 0 for s in (a, b))
     if is_weighted and not exchangeable and isinstance(method, Permutation):
@@ -86,12 +120,6 @@ def choose_design(
     if is_weighted or not are_alike or isinstance(method, Multiplier):
         return _flipped(a, b, points, shared)
     return _relabelled(a, b, False, separate, False)
-
-
-def _unit_mean_weights(sample: Sample) -> Floats:
-    return (
-        np.ones(len(sample)) if sample.weights is None else sample.weights / sample.weights.mean()
-    )
 
 
 def _relabelled(
@@ -111,17 +139,17 @@ def _relabelled(
             np.broadcast_to(value, size) for value in (math.sqrt(gain) * labels.deviation, 1 / size)
         )
         return Design(labels, amplitude, measure, None, True, sizes)
-    weights = np.concatenate([_unit_mean_weights(a), _unit_mean_weights(b)])
+    weights = np.concatenate([a.shares * len(a), b.shares * len(b)])
     amplitudes = weights * (1 / len(a) + 1 / len(b)) * labels.deviation / math.sqrt(2)
     note = "IDs found in both samples were relabelled as separate groups."
     notes = (note,) if were_shared else ()
     return Design(labels, amplitudes, weights / size, groups, False, sizes, notes)
 
 
-def _flipped(a: Sample, b: Sample, points: Floats, groups: Indices | None) -> Design:
-    weights = (_unit_mean_weights(a), _unit_mean_weights(b))
+def _flipped(a: Sample, b: Sample, points: Floats | None, groups: Indices | None) -> Design:
+    weights = (a.shares * len(a), b.shares * len(b))
     notes: tuple[str, ...] = ()
-    if (gentler := damped(points, weights)) is not None:
+    if points is not None and (gentler := damped(points, weights)) is not None:
         weights = gentler
         notes = (
             "The weights vary with position, so both samples were weighted down where they are "

@@ -1,21 +1,19 @@
 """The energy test."""
 
 import math
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from fivesigma.core.result import Result, ScanPoint
 from fivesigma.core.seeds import RngLike
 from fivesigma.core.significance import sigma_from_log
 from fivesigma.core.threads import workers
-from fivesigma.core.version import __version__
 from fivesigma.null.methods import Method
 from fivesigma.null.solve import Verdict, solve
 from fivesigma.pairs.choice import EngineName
-from fivesigma.pairs.metric import ScaleLike
-from fivesigma.twosample.setup import KernelChoice, Setup, set_up
+from fivesigma.pairs.metric import ScaleLike, plain_scale
+from fivesigma.twosample.call import Call
+from fivesigma.twosample.setup import KernelChoice, Setup, distance_notes, set_up
 from fivesigma.twosample.statistic import EnergyStatistic
 
 
@@ -58,61 +56,26 @@ def energy_test(
         verdict = solve(EnergyStatistic(setup), method, setup.seed)
         settings = {
             "kernel": kernel if kernel is None else [repr(each.kernel) for each in setup.engines],
-            "scale": _plain_scale(scale, setup),
-            "method": method if method is None else repr(method),
+            "scale": plain_scale(scale, setup.a.names),
             "engine": engine,
-            "exchangeable": bool(exchangeable),
         }
-        return _result(setup, verdict, settings)
-
-
-def _plain_scale(scale: ScaleLike, setup: Setup) -> str | list[float] | None:
-    if scale is None or isinstance(scale, str):
-        return scale
-    listed = [scale[name] for name in setup.a.names] if isinstance(scale, Mapping) else scale
-    return [float(x) for x in np.broadcast_to(np.asarray(listed, dtype=float), len(setup.a.names))]
-
-
-def _result(setup: Setup, verdict: Verdict, settings: dict[str, Any]) -> Result:
-    tail, engine = verdict.tail, setup.engines[verdict.best]
-    statistic = float(verdict.observed[verdict.best])
-    notes = setup.notes + tail.notes
-    if tail.pvalue > 0.99:
-        notes += (
-            "p is above 0.99: the samples agree better than independent ones usually do. "
-            "Check that they share no events.",
-        )
-    effect_size = None
-    if engine.kernel.width is not None and (overlap := setup.glance.mean(engine.kernel)) > 1e-5:
-        # 2T is the squared difference of the smoothed densities; the overlap is their square.
-        effect_size = math.sqrt(2 * max(statistic, 0.0) / overlap)
-    return Result(
-        test="Energy test",
-        statistic=statistic,
-        pvalue=tail.pvalue,
-        log_pvalue=tail.log_pvalue,
-        pvalue_error=tail.pvalue * tail.rel_error,
-        is_bound=tail.is_bound,
-        null=setup.design.labels.name,
-        method=tail.method,
-        n_draws=tail.n_draws,
-        n_a=len(setup.a),
-        n_b=len(setup.b),
-        effective_n_a=setup.a.effective_size,
-        effective_n_b=setup.b.effective_size,
-        columns=setup.a.names,
+        best, statistic = setup.engines[verdict.best], verdict.observed[verdict.best]
+        effect_size = None
+        if best.kernel.width is not None and (overlap := setup.glance.mean(best.kernel)) > 1e-5:
+            # 2T is the squared difference of the smoothed densities; the overlap is their square.
+            effect_size = math.sqrt(2 * max(statistic, 0.0) / overlap)
+    call = Call(setup.a, setup.b, method, bool(exchangeable), setup.seed)
+    notes = distance_notes(setup.a, setup.space)
+    return replace(
+        call.result("Energy test", setup.design, verdict, settings, notes),
         scales=setup.space.scales,
-        kernel=repr(engine.kernel),
-        width=engine.kernel.width,
-        engine=engine.name,
-        kernel_kept=1 - engine.kernel_error**2,
+        kernel=repr(best.kernel),
+        width=best.kernel.width,
+        engine=best.name,
+        kernel_kept=1 - best.kernel_error**2,
         effect_size=effect_size,
+        effect_meaning="the densities differ by {} (rms) at this width",
         scan=_scan_points(setup, verdict),
-        notes=notes,
-        seed=setup.seed.value,
-        settings=settings,
-        version=__version__,
-        null_distribution=verdict.null_distribution,
     )
 
 

@@ -6,12 +6,12 @@ extremes would belong to the smaller sample, or to the heaviest events, wherever
 
 import numpy as np
 
-from fivesigma.core.arrays import Array, Floats, Indices, slices
-from fivesigma.core.jit import jit
+from fivesigma.core.arrays import Array, Floats, slices
 from fivesigma.core.threads import threaded_each
 from fivesigma.pairs.cells import Cells, cell_side, merged
 from fivesigma.pairs.form import CentredForm
 from fivesigma.pairs.fourier import Fourier
+from fivesigma.twosample.design import add_charges
 from fivesigma.twosample.operators import form_on_cells
 from fivesigma.twosample.setup import Setup
 from fivesigma.twosample.statistic import EnergyStatistic
@@ -44,13 +44,12 @@ class Fields:
         design = self._design
         if self._cells is None:
             return design.vectors(states)
-        index = self._cells.index
-        units = np.arange(len(design.amplitudes)) if design.groups is None else design.groups
+        index, units = np.asarray(self._cells.index), design.units
         scales = (design.amplitudes / design.labels.deviation).astype(np.float32)
         sums = np.zeros((len(states), self.size), np.float32)
 
         def add(part: slice) -> None:
-            _add_charges(states[part], units, scales, design.labels.mean, index, sums[part])
+            add_charges(states[part], units, scales, design.labels.mean, index, sums[part])
 
         threaded_each(add, slices(len(states), 4), "Resampling")
         return np.ascontiguousarray(sums.T)
@@ -91,14 +90,3 @@ def _shared_cells(setup: Setup) -> Cells | None:
     side = cell_side(min(widths), setup.space.spread, len(points))
     cells = merged(points, side, design.amplitudes, design.measure, keep_index=True)
     return cells if cells is not None and 1.5 * len(cells.mass) < points.shape[1] else None
-
-
-@jit
-def _add_charges(
-    states: Array, units: Indices, scales: Floats, mean: float, cells: Indices | None, sums: Floats
-) -> None:
-    if cells is not None:
-        for draw in range(len(states)):
-            state, total = states[draw], sums[draw]
-            for i in range(len(cells)):
-                total[np.uint32(cells[i])] += scales[i] * (state[np.uint64(units[i])] - mean)

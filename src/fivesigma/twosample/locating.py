@@ -1,17 +1,17 @@
 """Where do two samples differ?"""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from fivesigma.core.arrays import Floats, slices
 from fivesigma.core.errors import InputError
+from fivesigma.core.pairing import input_notes
 from fivesigma.core.seeds import RngLike
 from fivesigma.core.threads import threaded_map, workers
 from fivesigma.null.labels import SignFlips
 from fivesigma.null.methods import Multiplier, Permutation, Sampled
-from fivesigma.null.skew import corrected_evidence, evidence_ratio
+from fivesigma.null.skew import evidence_ratio
 from fivesigma.pairs.choice import EngineName
 from fivesigma.pairs.metric import ScaleLike
 from fivesigma.twosample.fields import Fields, kernel_offsets
@@ -21,8 +21,6 @@ from fivesigma.twosample.statistic import EnergyStatistic
 
 # Relative to the largest field: closer values are ties.
 _TIE = 1e-4
-# About z²/2 for an event on the edge of a band.
-_MAP_EVIDENCE = 6.0
 
 
 def locate(
@@ -76,7 +74,7 @@ def locate(
         null=setup.design.labels.name,
         n_draws=count,
         seed=setup.seed.value,
-        notes=setup.notes,
+        notes=(*input_notes(setup.a, setup.b), *setup.notes),
     )
 
 
@@ -88,10 +86,8 @@ def _observed_fields(setup: Setup, fields: Fields) -> list[Floats]:
         for member, field in enumerate(observed):
             for sign in (1, -1):
                 influence = fields.influence(member, int((sign * field).argmax()))
-                ratio = evidence_ratio(design.unit_sums(sign * design.amplitudes * influence))
-                field[sign * field > 0] *= math.sqrt(
-                    corrected_evidence(_MAP_EVIDENCE, ratio) / _MAP_EVIDENCE
-                )
+                ratio = evidence_ratio(design.terms(sign * influence))
+                field[sign * field > 0] *= min(ratio, 1.0) ** 0.5
     return observed
 
 

@@ -8,16 +8,14 @@ import numpy as np
 from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.renderers import renderer
 from fivesigma.core.significance import pvalue
-from fivesigma.core.tables import Rows, html_table, text_table
+from fivesigma.core.tables import Rows, Tabulated
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_TITLE = "Where the samples differ"
-
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Location:
+class Location(Tabulated):
     """One entry for each pooled event, a's first.
 
     `contributions` are the shares T_i, which sum to `statistic`. `pvalues` are global: each is
@@ -59,10 +57,10 @@ class Location:
         self, x: str | int | None = None, y: str | int | None = None, *, ax: "Axes | None" = None
     ) -> "Axes":
         """The events in bands, in two columns: by default those that show the difference best."""
-        axes: Axes = renderer("location")(self, x, y, ax=ax)
+        axes: Axes = renderer("plot.location", "plot_location")(self, x, y, ax=ax)
         return axes
 
-    def _rows(self) -> Rows:
+    def table(self) -> tuple[str, Rows]:
         bands = self.bands
         is_bound = self.pvalue <= 1 / (1 + self.n_draws)
         rows = [
@@ -72,10 +70,5 @@ class Location:
             a, b = (int(((bands >= band) & (self.excess == side)).sum()) for side in (1, -1))
             rows.append((f"past {band}σ", f"{a:,} events where a is in excess, {b:,} where b is"))
         rows += [("kernel", self.kernel), ("null", f"{self.null}; {self.n_draws:,} draws")]
-        return [*rows, ("seed", str(self.seed)), *(("note", note) for note in self.notes)]
-
-    def __repr__(self) -> str:
-        return text_table(_TITLE, self._rows())
-
-    def _repr_html_(self) -> str:
-        return html_table(_TITLE, self._rows())
+        rows += [("seed", str(self.seed)), *(("note", note) for note in self.notes)]
+        return "Where the samples differ", rows

@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError
-from fivesigma.core.pairing import paired_samples
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import RngLike, Seed
-from fivesigma.null.methods import Method, check_method
+from fivesigma.null.methods import Method
 from fivesigma.pairs.choice import EngineName, check_engine_name, choose_engine
 from fivesigma.pairs.engine import Engine
 from fivesigma.pairs.glance import Glance
 from fivesigma.pairs.kernels import Gaussian, Kernel, KernelLike, as_kernel
 from fivesigma.pairs.metric import ScaleLike, Space, flattened, metric_space
+from fivesigma.twosample.call import Call
 from fivesigma.twosample.design import Design, choose_design
 from fivesigma.twosample.widths import default_shares, default_widths
 
@@ -40,14 +40,12 @@ class Setup:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = list(self.design.notes)
-        for name, sample in (("a", self.a), ("b", self.b)):
-            if sample.dropped:
-                notes.append(f"Dropped {sample.dropped:,} events with NaN or inf from {name}.")
-        scales = zip(self.a.names, self.space.scales, strict=True)
-        if constant := [name for name, scale in scales if not scale]:
-            notes.append(f"Left out as constant: {', '.join(constant)}.")
-        return tuple(notes)
+        return (*self.design.notes, *distance_notes(self.a, self.space))
+
+
+def distance_notes(sample: Sample, space: Space) -> tuple[str, ...]:
+    constant = [name for name, scale in zip(sample.names, space.scales, strict=True) if not scale]
+    return (f"Left out as constant: {', '.join(constant)}.",) if constant else ()
 
 
 def set_up(
@@ -60,11 +58,10 @@ def set_up(
     exchangeable: bool,
     rng: RngLike,
 ) -> Setup:
-    check_method(method)
     check_engine_name(engine)
     kernels = _given_kernels(kernel)
-    seed = Seed.of(rng)
-    first, second = paired_samples(a, b)
+    call = Call.checked(a, b, method, exchangeable, rng)
+    first, second, seed = call.a, call.b, call.seed
     space = metric_space(first.values, second.values, scale, first.names)
     design = choose_design(first, second, space.points, method, exchangeable)
     size = space.points.shape[1]
@@ -74,13 +71,18 @@ def set_up(
     widths = [k.width if isinstance(k, Gaussian) else 0.03 * space.spread for k in scanned]
     space = flattened(space, min(widths))
     engines: list[Engine] = []
+    purpose: Literal["given", "scan"] = "given" if kernels else "scan"
     for member, each in enumerate(scanned):
         generator = seed.generator(f"landmarks {member}")
-        chosen = choose_engine(space, each, engine, generator, "given" if kernels else "scan")
+        chosen = choose_engine(space, each, engine, generator, purpose, design.amplitudes)
         if not kernels and engines and chosen.kernel_error > _MAX_SCAN_ERROR:
             break
         engines.append(chosen)
-    shares = np.full(len(engines), 1 / len(engines)) if kernels else default_shares(len(engines))
+    shares = (
+        np.full(len(engines), 1 / len(engines))
+        if kernels
+        else default_shares(len(engines), len(space.points))
+    )
     return Setup(first, second, seed, space, design, glance, engines, shares)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError, positive_number
 from fivesigma.core.pairing import find_name
-from fivesigma.core.sample import Sample, with_dropped
+from fivesigma.core.sample import Sample
 
 Window = tuple[float, float]
 
@@ -35,13 +35,14 @@ def subtract_sidebands(
     array([-0.25,  1.  ,  1.  , -0.25])
     """
     sample = Sample(events)
-    columns = list(range(len(sample.names)))
+    columns = list(sample.table)
     if isinstance(mass, str):
         if (name := find_name(mass, sample.names)) is None or len(columns) == 1:
             raise InputError(
                 f"mass={mass!r} must be one of several columns; here are {sample.names}."
             )
-        masses = sample.values[:, columns.pop(sample.names.index(name))]
+        masses = sample.table[name]
+        columns.remove(name)
     else:
         masses = Sample({"mass": mass}).values[:, 0]
         if len(masses) != len(sample):
@@ -53,13 +54,8 @@ def subtract_sidebands(
     if not inside[:, 0].any():
         raise InputError(f"no event has a mass in signal={signal!r}; check the units.")
     keep = inside.any(axis=1)
-    subtracted = Sample(
-        sample.values[keep][:, columns],
-        weights=(inside @ signs * (1.0 if sample.weights is None else sample.weights))[keep],
-        groups=None if sample.groups is None else sample.groups[keep],
-        columns=sample.columns and [sample.columns[column] for column in columns],
-    )
-    return with_dropped(subtracted, sample.dropped)
+    weights = inside @ signs * (1.0 if sample.weights is None else sample.weights)
+    return Sample(sample.select(columns, keep), weights=weights[keep])
 
 
 def _windows(signal: Window, sidebands: Sequence[Window]) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fivesigma.core.arrays import Array, Floats, slices
 from fivesigma.core.threads import threaded_map
-from fivesigma.null.statistic import Operator, QuadraticStatistic
+from fivesigma.null.statistic import Operator, Statistic, Terms
 from fivesigma.pairs.dense import Dense
 from fivesigma.pairs.engine import Engine
 from fivesigma.pairs.form import CentredForm
@@ -19,7 +19,9 @@ _BATCH_VALUES = 1 << 25
 _PAIRS_PER_TASK = 1 << 17
 
 
-class EnergyStatistic(QuadraticStatistic):
+class EnergyStatistic(Statistic):
+    drawn_up_to = 2000
+
     def __init__(self, setup: Setup) -> None:
         self._setup, self._design, self._engines = setup, setup.design, setup.engines
         self.labels, self.shares = setup.design.labels, setup.shares
@@ -28,7 +30,6 @@ class EnergyStatistic(QuadraticStatistic):
             isinstance(e, Dense) for e in self._engines
         )
         self._dtype = np.float64 if is_exact else np.float32
-        self.batch = int(np.clip(_BATCH_VALUES // size, 4, max(1024, (1 << 20) // size)))
         # A tiny sample is quicker to sum pair by pair.
         self._subset = round(self.labels.mean * size) if self._design.is_plain else size
         by_pairs = [engine.pair_cost * self._subset**2 / 2 for engine in self._engines]
@@ -44,6 +45,11 @@ class EnergyStatistic(QuadraticStatistic):
         )
         self._forms: dict[int, CentredForm] = {}
 
+    @property
+    def batch(self) -> int:
+        size = self._engines[0].size
+        return int(np.clip(_BATCH_VALUES // size, 4, max(1024, (1 << 20) // size)))
+
     @cached_property
     def _vector(self) -> Floats:
         return self._design.observed_vector()
@@ -54,15 +60,18 @@ class EnergyStatistic(QuadraticStatistic):
             self._forms[member] = CentredForm(engine, design.measure, design.groups, self._vector)
         return self._forms[member]
 
-    def terms(self, member: int) -> Floats:
-        return self._design.unit_sums(self._vector * self.form(member).field)
+    def terms(self, member: int) -> Terms:
+        return self._design.terms(self.form(member).field)
+
+    def _value(self, member: int) -> float:
+        return float(self._vector @ self.form(member).field)
 
     def observed(self, coarse: bool = False) -> Floats:
         return self._coarse_values if coarse and self._design.is_plain else self._values
 
     @cached_property
     def _values(self) -> Floats:
-        return np.array([self.terms(member).sum() for member in range(len(self._engines))])
+        return np.array([self._value(member) for member in range(len(self._engines))])
 
     @cached_property
     def _coarse_values(self) -> Floats:
@@ -73,7 +82,7 @@ class EnergyStatistic(QuadraticStatistic):
 
         def value(member: int, engine: Engine) -> float:
             if isinstance(engine, Dense) or member in self._forms:
-                return float(self.terms(member).sum())
+                return self._value(member)
             (labelled, mixed), (_, whole) = engine.gram(vectors)
             centring = 2 * (1 - 2 * mean) * mixed / (size - 2) + mean * (1 - mean) * whole / (
                 size - 1

@@ -14,14 +14,15 @@ from fivesigma.twosample.design import Design
 _MIN_FRACTION = 3e-4
 # In four or more dimensions a small sample can show a clump where its typical event has no
 # neighbour at all, so there a width need only hold this many of its pairs.
-_MIN_PAIRS = 10.0
+_MIN_PAIRS = 3.0
 _SMALL_SAMPLES = 4000
 # With unequal samples, one close pair in the smaller would outshine every real difference,
 # unless it has this many.
 _MIN_PAIRS_IF_UNEQUAL = 200.0
 _STEPS = 13
 # Broad differences are common, and only the widest kernel sees them well.
-_WIDEST_SHARE = 0.29
+# In 4 to 8 dimensions the second is likewise the only one that sees correlations.
+_LEADING_SHARES = (0.28, 0.36)
 
 
 def default_widths(space: Space, design: Design, glance: Glance) -> list[float]:
@@ -30,7 +31,7 @@ def default_widths(space: Space, design: Design, glance: Glance) -> list[float]:
     smaller = min(design.effective_sizes)
     floor = max(_MIN_FRACTION, 1 / smaller)  # one neighbour from the smaller sample
     if dimensions > 3 and size <= _SMALL_SAMPLES:
-        floor = min(floor, max(_MIN_PAIRS / smaller**2, _MIN_FRACTION / 10))
+        floor = min(floor, max(_MIN_PAIRS / smaller**2, _MIN_FRACTION / 30))
     floor_of_squares = _MIN_PAIRS_IF_UNEQUAL * ((1 - 2 * design.labels.mean) / smaller) ** 2
     ratio = 2.2 if dimensions <= 8 else 1.5  # in many dimensions a kernel changes faster
     widest, *finer = (float(f"{1.2 * space.spread / ratio**step:.3g}") for step in range(_STEPS))
@@ -47,6 +48,9 @@ def default_widths(space: Space, design: Design, glance: Glance) -> list[float]:
     return widths
 
 
-def default_shares(count: int) -> Floats:
-    widest = max(_WIDEST_SHARE, 1 / count)
-    return np.array([widest] + [(1 - widest) / (count - 1) for _ in range(count - 1)])
+def default_shares(count: int, dimensions: int) -> Floats:
+    leading = _LEADING_SHARES if 3 < dimensions <= 8 else _LEADING_SHARES[:1]
+    if count <= 3:
+        return np.full(count, 1 / count)
+    rest = count - len(leading)
+    return np.array([*leading, *[(1 - sum(leading)) / rest] * rest])

@@ -1,0 +1,1 @@
+"""Checks of estimates and of tests: the bootstrap, and uniformity of p-values."""

@@ -1,0 +1,1 @@
+"""Comparing two ntuples: every variable, all of them jointly, and one verdict."""

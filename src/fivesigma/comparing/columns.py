@@ -1,0 +1,124 @@
+"""Which columns to compare, and which of them are categories."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fivesigma.core.arrays import Array, Indices
+from fivesigma.core.errors import InputError
+from fivesigma.core.pairing import find_name
+from fivesigma.core.sample import Sample
+
+# A column with no more distinct values than this, each seen many times, is discrete.
+MAX_DISCRETE_VALUES = 20
+_MAX_CATEGORIES = 200
+_RARE = 5
+_BOOKKEEPING = re.compile(
+    r"(.*[_. ])?(run|event|evt|ev|lumi|luminosity|entry|row)[_ ]?(block|section)?[_ ]?"
+    r"(number|num|no|nr|id|idx|index)|(run|event|evt|lumi|entry|row)[_ ]?(block|section)?"
+    r"|luminosityblock|index|unnamed: \d+",
+    re.IGNORECASE,
+)
+# With different cuts, a flag that tells the samples apart this well is the cut in another form.
+_FOLLOWS_THE_CUT = 0.9
+
+
+@dataclass(frozen=True)
+class Categories:
+    labels: tuple[str, ...]
+    codes: Indices  # of the pooled events
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    a: Array
+    b: Array
+    categories: Categories | None
+
+
+def choose_columns(
+    a: Sample, b: Sample, asked: Sequence[str] | None
+) -> tuple[list[Column], list[str]]:
+    """The columns, and notes on those left out."""
+    first, second = a.table, b.table
+    names = [*first, *(n for n in second if find_name(n, list(first)) is None)]
+    left_out: dict[str, list[str]] = {}
+    columns = []
+    for name in names if asked is None else asked:
+        in_a, in_b = find_name(name, list(first)), find_name(name, list(second))
+        if in_a is None or in_b is None:
+            if asked is not None:
+                side, table = ("a", first) if in_a is None else ("b", second)
+                raise InputError(
+                    f"sample {side} has no column {name!r}; it has: {', '.join(table)}."
+                )
+            left_out.setdefault("in one sample only", []).append(name)
+            continue
+        x, y = first[in_a], second[in_b]
+        if (x.dtype.kind == "U") != (y.dtype.kind == "U"):
+            raise InputError(f"column {name!r} is text in one sample and numbers in the other.")
+        column = Column(name, x, y, _categories(x, y))
+        if reason := _reason_to_leave_out(column, a, b, is_asked=asked is not None):
+            left_out.setdefault(reason, []).append(name)
+        else:
+            columns.append(column)
+    notes = [f"Left out ({reason}): {', '.join(names)}." for reason, names in left_out.items()]
+    if not columns:
+        raise InputError(f"no column is left to compare; name the columns. {' '.join(notes)}")
+    return columns, notes
+
+
+def _reason_to_leave_out(column: Column, a: Sample, b: Sample, is_asked: bool) -> str | None:
+    categories = column.categories
+    if categories is not None and len(categories.labels) == 1:
+        is_constant = column.a[0] == column.b[0] and np.all(column.a == column.a[0])
+        return "constant" if is_constant else "text that hardly repeats"
+    if is_asked:
+        return None
+    conditions = {**a.cut, **b.cut}
+    splitting = {name for text in a.cut.keys() ^ b.cut.keys() for name in conditions[text]}
+    if column.name.casefold() in splitting:
+        return "a cut splits on it"
+    if (
+        _BOOKKEEPING.fullmatch(column.name.strip())
+        or _is_counter(column.a)
+        or _is_counter(column.b)
+    ):
+        return "run or event numbers"
+    if splitting and categories is not None:
+        differences = np.bincount(categories.codes, np.concatenate([a.shares, -b.shares]))
+        if np.abs(differences).sum() / 2 > _FOLLOWS_THE_CUT:
+            return "it follows the cut"
+    return None
+
+
+def _is_counter(values: Array) -> bool:
+    """Whole numbers that only ever rise, whatever the column is called."""
+    if values.dtype.kind != "f" or len(values) < 100:
+        return False
+    return all(
+        np.all(np.diff(part) >= 1) and np.all(part % 1 == 0) for part in (values[:100], values)
+    )
+
+
+def _categories(x: Array, y: Array) -> Categories | None:
+    is_text = x.dtype.kind == "U"
+    if not is_text and len(np.unique(x[:: len(x) // 1000 + 1])) > MAX_DISCRETE_VALUES:
+        return None
+    values, codes, counts = np.unique(
+        np.concatenate([x, y]), return_inverse=True, return_counts=True
+    )
+    if not is_text:
+        is_discrete = len(values) <= min(MAX_DISCRETE_VALUES, max(2, len(codes) // _RARE))
+        return (
+            Categories(tuple(f"{value:.10g}" for value in values), codes) if is_discrete else None
+        )
+    common = np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES]
+    common = np.sort(common[counts[common] >= (_RARE if len(values) > MAX_DISCRETE_VALUES else 1)])
+    renumbered = np.full(len(values), len(common))
+    renumbered[common] = np.arange(len(common))
+    labels = [*map(str, values[common]), *["(others)"] * (len(common) < len(values))]
+    return Categories(tuple(labels), renumbered[codes])

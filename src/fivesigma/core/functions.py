@@ -1,0 +1,63 @@
+"""Calling a user's function, and checking what it returns."""
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fivesigma.core.arrays import Floats
+from fivesigma.core.errors import InputError
+
+
+def parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    try:
+        return dict(inspect.signature(function).parameters)
+    except (TypeError, ValueError):  # some built-ins do not tell
+        return {}
+
+
+class UserStatistic:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise InputError(f"statistic={function!r} must be a function.")
+        self._function, self._parameters = function, parameters(function)
+        self.name: str = getattr(function, "__name__", type(function).__name__)
+        axis = self._parameters.get("axis")
+        # Functions written for scipy's vectorised tests insist on an axis.
+        self._fixed = {"axis": 0} if axis is not None and axis.default is axis.empty else {}
+
+    def _call(self, arrays: tuple[Floats, ...], weights: dict[str, Floats]) -> Any:
+        if weights and self._parameters and not weights.keys() <= self._parameters.keys():
+            if all(each.kind is not each.VAR_KEYWORD for each in self._parameters.values()):
+                raise InputError(
+                    f"the events are weighted, so statistic {self.name} must take "
+                    f"{' and '.join(weights)}."
+                )
+        return self._function(*arrays, **weights, **self._fixed)
+
+    def number(self, *arrays: Floats, **weights: Floats) -> float:
+        value = self._call(arrays, weights)
+        if isinstance(value, float) and math.isfinite(value):
+            return value
+        if (checked := self._checked(value)).size != 1:
+            raise InputError(
+                f"statistic {self.name} returned shape {checked.shape}, not one number."
+            )
+        return float(checked.item())
+
+    def numbers(self, *arrays: Floats, **weights: Floats) -> Floats:
+        return self._checked(self._call(arrays, weights))
+
+    def _checked(self, value: Any) -> Floats:
+        try:
+            array = np.asarray(getattr(value, "statistic", value), dtype=float)
+            if np.isfinite(array).all():
+                return array
+        except (TypeError, ValueError):
+            pass
+        raise InputError(
+            f"statistic {self.name} returned {str(value)[:60]} for one resampling; it must give "
+            "finite numbers for every one."
+        )

@@ -1,0 +1,155 @@
+"""Statistics that see the events only through the cell that each lies in.
+
+A cell is a bin, a category, or one distinct value of a variable. Its charge q is the share of
+sample a in it less that of b, times √(n_a n_b/N) in effective sizes.
+"""
+
+import math
+from abc import abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from fivesigma.core.arrays import Array, Floats, Indices, slices
+from fivesigma.core.jit import jit
+from fivesigma.core.threads import threaded_map
+from fivesigma.null.statistic import Operator, Statistic, Terms
+from fivesigma.twosample.design import Design, add_charges
+
+_CHARGES_PER_TASK = 1 << 17
+
+
+class BinnedStatistic(Statistic):
+    def __init__(self, design: Design, cells: Indices, count: int) -> None:
+        self.design, self.labels, self.cells, self.count = design, design.labels, cells, count
+        self.cost = 1.5 * len(cells) + 3.0 * count
+        first, second = design.effective_sizes
+        self.effective_size = first * second / (first + second)
+        if design.is_plain:
+            self.amplitudes = np.broadcast_to(1 / math.sqrt(len(cells)), len(cells))
+        else:
+            self.amplitudes = design.amplitudes * math.sqrt(2 * self.effective_size)
+
+    def sums(self, values: Floats) -> Floats:
+        return np.bincount(self.cells, values, self.count).astype(float, copy=False)
+
+    @cached_property
+    def measure(self) -> Floats:
+        """Each cell's share of the pooled events. With negative weights it may be negative."""
+        if self.design.is_plain:
+            return np.bincount(self.cells, minlength=self.count) / len(self.cells)
+        return self.sums(self.design.measure)
+
+    @cached_property
+    def variances(self) -> Floats:
+        """Of each cell's charge, before centring."""
+        return self.measure if self.design.is_plain else self.sums(self.amplitudes**2)
+
+    @cached_property
+    def squared_variances(self) -> Floats:
+        """The sum of the squares of its events' variances."""
+        if self.design.is_plain:
+            return self.measure / len(self.cells)
+        return self.sums(np.square(self.amplitudes**2))
+
+    @cached_property
+    def observed_charges(self) -> Floats:
+        return np.asarray(self.charges(self.labels.observed[None])[0])
+
+    def charges(self, states: Array) -> Floats:
+        """Shape (draws, cells). Each row sums to zero."""
+        out, labels = np.zeros((len(states), self.count)), self.labels
+        if self.design.is_plain:
+            _count(states, self.cells, out)
+            out -= self.measure * (labels.mean * labels.size)
+            out *= self.amplitudes[0] / labels.deviation
+            return out
+        add_charges(states, self._units, self.amplitudes, labels.mean, self.cells, out)
+        out -= out.sum(axis=1, keepdims=True) * self.measure
+        return out / labels.deviation
+
+    @cached_property
+    def _units(self) -> Indices:
+        return self.design.units
+
+    @abstractmethod
+    def of_charges(self, charges: Floats) -> Floats:
+        """The reported statistic, for each row."""
+
+    def of_states(self, states: Array) -> Floats:
+        return self.of_charges(self.charges(states))
+
+    def evaluate(self, states: Array) -> Floats:
+        parts = slices(len(states), _CHARGES_PER_TASK * 8 // (8 * self.count + len(self.cells)) + 1)
+        values = threaded_map(lambda part: self.of_states(states[part]), parts, "Resampling")
+        return np.concatenate(list(values))[:, None] - self.offset
+
+
+class BinnedForm(BinnedStatistic):
+    """qᵀKq. It is evaluated less the mean of its diagonal terms, which is its null mean."""
+
+    @abstractmethod
+    def kernel(self, charges: Floats) -> Floats:
+        """K applied to each row."""
+
+    @abstractmethod
+    def kernel_diagonal(self) -> Floats: ...
+
+    def of_charges(self, charges: Floats) -> Floats:
+        return np.asarray(np.vecdot(charges, self.kernel(charges)))
+
+    def centred(self, charges: Floats) -> Floats:
+        """K̃, centred on the pooled events, applied to each row."""
+        fields = self.kernel(charges - charges.sum(axis=1, keepdims=True) * self.measure)
+        fields -= (fields @ self.measure)[:, None]
+        return fields
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        """Of K̃."""
+        means = self.kernel(self.measure[None])[0]
+        return np.asarray(self.kernel_diagonal() - 2 * means + means @ self.measure)
+
+    @cached_property
+    def offset(self) -> float:  # type: ignore[override]
+        size = self.labels.size
+        return float(self.variances @ self.diagonal) * (
+            size / (size - 1) if self.design.is_plain else 1
+        )
+
+    def terms(self, member: int) -> Terms:
+        field = self.centred(self.observed_charges[None])[0][self.cells]
+        return self.design.terms(field - self.diagonal[self.cells] * self.amplitudes)
+
+    def operator(self, member: int, coarse: bool = False) -> Operator | None:
+        if self.design.groups is not None:  # a group's own pairs would shift the mean
+            return None
+        return self.on_cells() if coarse and 2 * self.count < len(self.cells) else self._on_events()
+
+    def on_cells(self) -> Operator:
+        roots = np.sqrt(self.variances)
+        units = np.maximum(self.variances**2 / np.maximum(self.squared_variances, 1e-300), 1.0)
+        own = self.variances * self.diagonal / units
+
+        def apply(vectors: Floats) -> Floats:
+            return np.asarray((self.centred(vectors.T * roots) * roots).T - own[:, None] * vectors)
+
+        return Operator(apply, units, np.abs(own), 1e-9, noise=1e-4)
+
+    def _on_events(self) -> Operator:
+        own = self.amplitudes**2 * self.diagonal[self.cells]
+
+        def apply(vectors: Floats) -> Floats:
+            charges = np.array([self.sums(self.amplitudes * column) for column in vectors.T])
+            fields = self.centred(charges).T[self.cells]
+            return np.asarray(self.amplitudes[:, None] * fields - own[:, None] * vectors)
+
+        return Operator(apply, np.ones(len(own)), np.abs(own), 1e-9)
+
+
+@jit
+def _count(states: Array, cells: Indices, out: Floats) -> None:
+    for draw in range(len(states)):
+        state, counts = states[draw], out[draw]
+        for i in range(len(cells)):
+            counts[np.uint64(cells[i])] += state[i]

@@ -1,0 +1,93 @@
+"""Putting pooled events into bins, chosen blind to the labels."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fivesigma.core.arrays import Floats, Indices
+from fivesigma.core.errors import InputError, whole_number
+
+BinsLike = int | ArrayLike | Sequence[int | ArrayLike]
+
+MAX_BINS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Bins:
+    cells: Indices  # each event's bin, or −1 outside the edges
+    bounds: Floats  # shape (bins, D, 2)
+    shape: tuple[int, ...]
+
+
+def find_bins(points: Floats, bins: BinsLike) -> Bins:
+    """`points` has shape (D, N)."""
+    dimensions = len(points)
+    if not isinstance(bins, Sequence | np.ndarray) or isinstance(bins, str):
+        return _equal_population(points, whole_number("bins", bins, 2, MAX_BINS))
+    axes = list(bins)
+    if dimensions == 1 and len(axes) > 1 and all(np.ndim(edge) == 0 for edge in axes):
+        axes = [np.asarray(axes)]
+    if len(axes) != dimensions:
+        raise InputError(
+            f"bins has {len(axes)} entries for {dimensions} columns; give a total number of "
+            "bins, or for each column a number or an array of edges."
+        )
+    edges = [_edges(values, axis) for values, axis in zip(points, axes, strict=True)]
+    shape = tuple(len(each) - 1 for each in edges)
+    if math.prod(shape) > MAX_BINS:
+        raise InputError(f"these are {math.prod(shape):,} bins, and the limit is {MAX_BINS:,}.")
+    cells, inside = np.zeros(points.shape[1], np.intp), np.ones(points.shape[1], bool)
+    for values, each in zip(points, edges, strict=True):
+        cells = cells * (len(each) - 1) + np.searchsorted(each[1:-1], values, side="right")
+        inside &= (values >= each[0]) & (values <= each[-1])
+    return Bins(np.where(inside, cells, -1), grid_bounds(edges), shape)
+
+
+def grid_bounds(edges: Sequence[Floats]) -> Floats:
+    return np.array(list(itertools.product(*(itertools.pairwise(each) for each in edges))), float)
+
+
+def _edges(values: Floats, axis: object) -> Floats:
+    if np.ndim(axis) == 0:  # type: ignore[arg-type]
+        bounds = _equal_population(values[None], whole_number("bins", axis, 1, MAX_BINS)).bounds
+        return np.append(bounds[:, 0, 0], bounds[-1, 0, 1])
+    try:
+        edges = np.asarray(axis, dtype=float)
+        if edges.ndim == 1 and len(edges) > 1 and np.all(edges[1:] > edges[:-1]):
+            return edges
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"the edges {axis!r} must be two or more numbers in rising order.")
+
+
+def _equal_population(points: Floats, count: int) -> Bins:
+    """Cuts at quantiles, along each axis in turn. Equal values stay together."""
+    cells = np.empty(points.shape[1], np.intp)
+    bounds: list[Floats] = []
+    whole = np.stack([points.min(axis=1), points.max(axis=1)], axis=1)
+    pending = [(np.arange(points.shape[1]), count, 0, whole)]
+    while pending:
+        rows, wanted, axis, box = pending.pop()
+        turns = [(axis + step) % len(points) for step in range(len(points) if wanted > 1 else 0)]
+        axis = next((turn for turn in turns if np.ptp(points[turn, rows]) > 0), -1)
+        if axis < 0:
+            cells[rows] = len(bounds)
+            bounds.append(box)
+            continue
+        values = points[axis, rows]
+        position = len(rows) * (wanted // 2) // wanted
+        edge = np.partition(values, position)[position]
+        if edge == values.min():
+            edge = values[values > edge].min()
+        upper = values >= edge
+        # Ties can make the halves unequal, so the bins are shared out by what each holds.
+        below = int(np.clip(round(wanted * (1 - upper.mean())), 1, wanted - 1))
+        boxes = box.copy(), box.copy()
+        boxes[0][axis, 1] = boxes[1][axis, 0] = edge
+        pending.append((rows[upper], wanted - below, axis + 1, boxes[1]))
+        pending.append((rows[~upper], below, axis + 1, boxes[0]))
+    return Bins(cells, np.array(bounds), (len(bounds),))

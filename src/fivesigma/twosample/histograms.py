@@ -1,0 +1,86 @@
+"""Histograms (the UHI protocol: hist, boost-histogram, uproot) as events that fill them alike."""
+
+from typing import Any
+
+import numpy as np
+
+from fivesigma.core.arrays import Floats
+from fivesigma.core.errors import InputError
+from fivesigma.core.sample import Sample
+from fivesigma.twosample.binning import grid_bounds
+
+# With more entries than this, no events are made, and each bin must be full enough to be Gaussian.
+MAX_ENTRIES = 20_000_000
+
+
+def is_histogram(data: object) -> bool:
+    return all(hasattr(data, name) for name in ("axes", "values", "variances", "kind"))
+
+
+def contents(histogram: Any, name: str) -> tuple[Floats, Floats]:
+    """Each bin's sum of weights and sum of squared weights, without the flow bins."""
+    if not is_histogram(histogram):
+        raise InputError(f"sample {name} is no histogram, but the other is; give two of a kind.")
+    if histogram.kind != "COUNT":
+        raise InputError(f"histogram {name} is a profile (kind MEAN); χ² needs counts.")
+    if (stated := histogram.variances()) is None:
+        raise InputError(
+            f"histogram {name} has no variances, as after a weighted fill or scaling; "
+            "use Weight() storage."
+        )
+    sums, squares = (np.asarray(array, dtype=float) for array in (histogram.values(), stated))
+    is_valid = np.isfinite(sums + squares) & ((squares > 0) | ((squares == 0) & (sums == 0)))
+    if not is_valid.all():
+        bad = np.argwhere(~is_valid)[0].tolist()
+        raise InputError(
+            f"histogram {name}: bin {bad} needs a finite content and a positive variance."
+        )
+    if not sums.sum() > 0:
+        raise InputError(
+            f"histogram {name} holds {sums.sum():.3g} in all; the sum must be positive."
+        )
+    return sums, squares
+
+
+def shared_bounds(a: Any, b: Any) -> Floats:
+    first, second = ([list(axis) for axis in histogram.axes] for histogram in (a, b))
+    if first != second:
+        raise InputError("the histograms have different axes; fill both with the same bins.")
+    edges = [
+        np.append(*np.transpose(bins))[[*range(len(bins)), -1]]
+        if isinstance(bins[0], tuple)
+        else np.arange(len(bins) + 1.0)  # categories
+        for bins in first
+    ]
+    return grid_bounds(edges)
+
+
+def entries(sums: Floats, squares: Floats) -> Floats:
+    """About how many events filled each bin: its effective count, or more where weights cancel."""
+    typical = squares.sum() / np.abs(sums).sum()
+    effective = sums**2 / np.where(squares > 0, squares, 1.0)
+    cancelled = np.abs(sums) < 0.5 * squares / typical
+    needed = np.where(cancelled, np.maximum(squares / typical**2, effective), effective)
+    counts = np.ceil(needed - 1e-9)
+    return np.where(np.abs(counts - effective) > 1e-9, np.maximum(counts, 2), counts) * (
+        squares > 0
+    )
+
+
+def as_events(sums: Floats, squares: Floats) -> Sample:
+    """Bin numbers, with weights that give each bin its own two sums."""
+    sums, squares = sums.ravel(), squares.ravel()
+    counts = entries(sums, squares).astype(np.intp)
+    cells = np.repeat(np.arange(len(counts)), counts)
+    divisor = np.maximum(counts, 1)
+    spare = np.maximum(squares - sums**2 / divisor, 0.0) * (
+        squares * divisor > sums**2 * (1 + 1e-9)
+    )
+    # Pairs of events lie either side of the mean weight; an odd one out lies on it.
+    position = np.arange(len(cells)) - (np.cumsum(counts) - counts)[cells]
+    paired = counts // 2 * 2
+    signs = np.where(position < paired[cells], 1 - 2 * (position % 2), 0)
+    weights = (sums / divisor)[cells] + signs * np.sqrt(spare / np.maximum(paired, 1))[cells]
+    return Sample(
+        {"bin": cells}, weights=None if np.ptp(weights) < 1e-9 * weights.max() else weights
+    )

@@ -1,0 +1,129 @@
+"""Statistics of the bins' pulls: their sum of squares, and the largest."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from fivesigma.core.arrays import Floats
+from fivesigma.core.chi_square import log_prob
+from fivesigma.null.labels import SignFlips
+from fivesigma.null.statistic import Tail, Terms
+from fivesigma.twosample.binned import BinnedForm, BinnedStatistic
+
+# With this many bins, they are as good as independent.
+_MANY_BINS = 20
+
+
+def pull_errors(variances: Floats, measure: Floats) -> Floats:
+    """Of each bin's charge once the totals are matched; infinite where it cannot vary."""
+    centred = variances * (1 - 2 * measure) + measure**2 * variances.sum()
+    is_free = (variances > 0) & (centred > 1e-12 * variances.sum())
+    return np.sqrt(np.where(is_free, centred, np.inf))
+
+
+def predicted_variances(sides: Sequence[tuple[Floats, Floats]]) -> Floats:
+    """Of each bin's difference under the null, from each side's Σ|weight| and Σweight².
+
+    The bin's effective events are shared out as the null has them, so that a sample with no
+    event in a bin still has an error there. For unit weights this is Pearson's denominator.
+    """
+    counts, sizes = [], []
+    for sums, squares in sides:
+        typical = squares.sum() / sums.sum()
+        sizes.append(np.where(squares > 0, squares / np.where(sums > 0, sums, 1), typical))
+        counts.append(sums / sizes[-1])
+    return np.asarray((counts[0] + counts[1]) * sizes[0] * sizes[1])
+
+
+def bin_variances(statistic: BinnedStatistic) -> Floats:
+    if not isinstance(statistic.labels, SignFlips):
+        return statistic.variances
+    sides = [(sign * statistic.amplitudes).clip(0) for sign in (1, -1)]
+    return predicted_variances([(statistic.sums(a), statistic.sums(a * a)) for a in sides])
+
+
+class ChiSquare(BinnedForm):
+    """Σ q²/variance, which for unweighted events is Pearson's χ² of the 2 × bins table."""
+
+    def kernel(self, charges: Floats) -> Floats:
+        return charges * self.kernel_diagonal()
+
+    def kernel_diagonal(self) -> Floats:
+        return self._inverse_variances
+
+    @cached_property
+    def _inverse_variances(self) -> Floats:
+        return 1 / np.where(self.variances > 0, bin_variances(self), np.inf)
+
+    @property
+    def ndf(self) -> int:
+        return int(np.count_nonzero(self.variances)) - 1
+
+    def textbook_log_tail(self, value: float) -> float | None:
+        return log_prob(value + self.offset, self.ndf) if self.design.is_plain else None
+
+
+class LargestPull(BinnedStatistic):
+    degree = 1
+
+    @cached_property
+    def _errors(self) -> Floats:
+        return pull_errors(bin_variances(self), self.measure)
+
+    def of_charges(self, charges: Floats) -> Floats:
+        return np.asarray((np.abs(charges) / self._errors).max(axis=1))
+
+    def terms(self, member: int) -> Terms:
+        pulls = self.observed_charges / self._errors
+        peak = np.abs(pulls).argmax()
+        inside = (self.cells == peak) - self.measure[peak]
+        return self.design.terms(np.sign(pulls[peak]) * inside)
+
+    def formula(self, is_asked: bool) -> Tail | None:
+        is_right = np.count_nonzero(self.variances) >= _MANY_BINS and self.labels.size > 100_000
+        return self.far_formula() if is_asked or is_right else None
+
+    def far_formula(self) -> Tail | None:
+        """Each bin's exact hypergeometric tails, combined as independent."""
+        if not self.design.is_plain:
+            return None
+        size, filled = self.labels.size, np.isfinite(self._errors)
+        marked = round(self.labels.mean * size)
+        totals, first, repeats = np.unique(
+            np.rint(self.measure[filled] * size), return_index=True, return_counts=True
+        )
+        reach = (self.observed() - self.tolerance()) * self._errors[filled][first]
+        logs = np.array(
+            [
+                _log_tails(size, marked, int(total), excess * self.labels.deviation * size**0.5)
+                for total, excess in zip(totals, reach, strict=True)
+            ]
+        )
+        if not len(logs) or filled.sum() == 2:  # two bins mirror each other
+            return Tail.from_log(logs.max(initial=-np.inf) if len(logs) else 0.0, 0.0, "exact")
+        log_pvalue = special.logsumexp(logs, b=repeats)
+        if log_pvalue > -30:
+            misses = np.log1p(-np.minimum(np.exp(logs), 1 - 1e-16))
+            log_pvalue = math.log(-math.expm1(repeats @ misses))
+        return Tail.from_log(log_pvalue, 1 / filled.sum() ** 2, "asymptotic")
+
+
+def _log_tails(size: int, marked: int, total: int, excess: float) -> float:
+    """log P(|count − its mean| ≥ excess), for `total` of `size` events of which some are marked."""
+    mean, span = total * marked / size, 40 + 10 * math.sqrt(total)
+    lowest, highest = max(0, total + marked - size), min(total, marked)
+    counts = np.arange(
+        max(lowest, int(mean - excess - span)), min(highest, int(mean + excess + span)) + 1
+    )
+    counts = counts[np.abs(counts - mean) >= excess]
+
+    def log_choose(n: int, k: "Floats | int") -> Floats:
+        return np.asarray(
+            special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
+        )
+
+    logs = log_choose(marked, counts) + log_choose(size - marked, total - counts)  # type: ignore[arg-type]
+    return min(0.0, float(np.logaddexp.reduce(logs - log_choose(size, total), initial=-np.inf)))
