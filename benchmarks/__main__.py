@@ -5,7 +5,7 @@ from importlib import import_module
 
 from benchmarks.harness import header
 
-GROUPS = ("energy",)
+GROUPS = ("energy", "other_tests")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

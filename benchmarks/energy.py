@@ -57,9 +57,9 @@ def _command_line():
             np.savetxt(path, events, delimiter=",", header="x,y,z", comments="")
         command = timed_python("-m", "fivesigma", "compare", *paths, "--seed", 1)
     imports = timed_python("-c", "import scipy.stats, numba").seconds
-    allowance = Timing(1.5 * imports + timed(ours, normal, (1000, 3), {}).seconds)
+    allowance = Timing(1.5 * imports + timed(ours, normal, (1000, 3), {}, "compare").seconds)
     row(
-        "`fivesigma compare`, 1,000-row CSVs; against 1.5× `import scipy.stats, numba` plus the test",
+        "`fivesigma compare`, 1,000-row CSVs; against 1.5× the imports plus `fs.compare`",
         command,
         allowance,
         slower=1,

@@ -1,5 +1,8 @@
+import doctest
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,8 +12,10 @@ import fivesigma as fs
 from fivesigma.datasets import toy_dalitz
 
 PUBLIC = """
-Asymptotic InputError Location Multiplier Permutation Result Sample Tilted
-datasets energy_test kernels locate pvalue read sigma subtract_sidebands
+Asymptotic Bootstrap Comparison InputError Location Multiplier Permutation Result Sample Tilted
+Uniformity ad_test bootstrap calibrate check_uniform chi2_test compare covariance_chi2 cvm_test
+datasets energy_test kernels knn_test ks_test largest_pull_test locate permutation_test prob
+pvalue read sigma subtract_sidebands watson_test
 """
 
 
@@ -49,3 +54,24 @@ def test_the_toy_decays_follow_their_density():
 def test_the_toy_model_describes_the_public_sample(data):
     events = fs.read(data / "dalitz/sample1.txt").values
     assert dalitz_pvalue(events[:, 0], events[:, 2]) > 1e-3
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC.split() if name != "kernels"])
+def test_the_examples_in_docstrings_run(name):
+    item = fs.datasets.dalitz if name == "datasets" else getattr(fs, name)
+    examples = doctest.DocTestFinder(recurse=False).find(item, name, extraglobs={"np": np})
+    assert not any(doctest.DocTestRunner().run(example).failed for example in examples)
+
+
+def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
+    root = Path(__file__).parents[1]
+    monkeypatch.chdir(tmp_path)
+    blocks = 0
+    for page in [root / "README.md", *sorted(root.glob("docs/*.md"))]:
+        names = {}
+        for block in re.findall(
+            r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL
+        ):
+            exec(block, names)
+            blocks += 1
+    assert blocks

@@ -6,7 +6,19 @@ from importlib import import_module
 
 from validation.harness import Table
 
-STUDIES = ("accuracy", "nulls", "rule", "tails", "weights", "weighted_tails", "maps", "power")
+STUDIES = (
+    "accuracy",
+    "nulls",
+    "rule",
+    "tails",
+    "weights",
+    "weighted_tails",
+    "maps",
+    "power",
+    "other_tests",
+    "checks",
+    "cp_violation",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m validation", description=__doc__)

@@ -12,6 +12,7 @@ from validation.harness import UNLIKELY, Table, generator, parallel
 Gaussian = fs.kernels.Gaussian
 PLAIN_DRAWS = 10_000_000
 SEEDS = 24
+HEADER = ("method", "true p", "mean estimate ÷ true p", "stated error", "scatter")
 # Sizes, dimensions, kernel.
 CASES = (
     ((500, 500), 2, Gaussian(0.7)),
@@ -29,7 +30,7 @@ TWO_POINTS = (
     ((1000, 1000), (130, 62)),
     ((1000, 1000), (176, 62)),
     ((100, 2000), (19, 90)),
-    ((100, 2000), (31, 90)),
+    ((40, 600), (20, 27)),
     ((60, 60), (44, 16)),
     ((60, 60), (52, 9)),
 )
@@ -47,7 +48,7 @@ def shifted_to(pvalue, sizes, dimensions, kernel, name, method):
 
 
 def _estimate(a, b, kernel, seed):
-    result = fs.energy_test(a, b, kernel=kernel, method=fs.Tilted(), rng=seed)
+    result = fs.energy_test(a, b, kernel=kernel, rng=seed)
     return result.pvalue, result.pvalue_error, result.method
 
 
@@ -80,14 +81,21 @@ def _compare(table, cells, a, b, kernel, truth, truth_error):
 
 
 def run(_):
-    header = ("method", "true p", "mean estimate ÷ true p", "stated error", "scatter")
-    table = Table(f"Against 1e7 plain permutations ({SEEDS} seeds)", "events", "kernel", *header)
+    against_permutations()
+    against_hypergeometric()
+
+
+def against_permutations():
+    table = Table(f"Against 1e7 plain permutations ({SEEDS} seeds)", "events", "kernel", *HEADER)
     for sizes, dimensions, kernel in CASES:
         cells = (f"{sizes[0]} + {sizes[1]}, {dimensions}-D", kernel or "default scan")
         a, b = shifted_to(1e-5, sizes, dimensions, kernel, str(cells), fs.Tilted(0.3))
         truth = np.mean(parallel(partial(_plain, a, b, kernel), [SEEDS, SEEDS + 1]))
         _compare(table, cells, a, b, kernel, truth, np.sqrt(truth / PLAIN_DRAWS))
-    table = Table(f"Against hypergeometric tails ({SEEDS} seeds)", "events", "true σ", *header)
+
+
+def against_hypergeometric():
+    table = Table(f"Against hypergeometric tails ({SEEDS} seeds)", "events", "true σ", *HEADER)
     for sizes, counts in TWO_POINTS:
         a, b = ((np.arange(n) < k).astype(float) for n, k in zip(sizes, counts, strict=True))
         truth = models.hypergeometric_tail(*counts, *sizes)

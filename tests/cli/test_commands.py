@@ -50,15 +50,23 @@ def test_the_command_gives_the_librarys_result(files, compare):
     a = fs.read(files[0], columns=["x", "hypot(x, y)"], cut="y > -1")
     b = fs.read(files[1], columns=["x", "hypot(x, y)"], cut="y > -1 and q > 0", weights="w")
     kernels = [fs.kernels.Gaussian(0.5), fs.kernels.Log()]
-    result = fs.energy_test(a, b, kernel=kernels, method=fs.Multiplier(99), rng=1)
+    result = fs.compare(a, b, kernel=kernels, method=fs.Multiplier(99), rng=1)
     for key in ("statistic", "pvalue", "sigma", "n_a", "n_b"):
         assert printed[key] == getattr(result, key)
 
 
 def test_cut_weight_and_event_columns_are_left_out_with_a_note(files, compare):
     printed = compare(*files, "--cut-a", "q > 0", "--cut-b", "q < 0", "--weights", "w")
-    assert printed["columns"] == ["x", "y"]
+    assert printed["settings"]["columns"] == ["x", "y"]
     assert "Left out (run or event numbers): Event." in printed["notes"]
+
+
+def test_pipelines_get_status_1_above_a_significance_and_still_a_report(files, tmp_path):
+    command = ["compare", *files, "--columns", "x,y", "--seed", "1", "--fail-above", "4"]
+    assert main(command) == 0
+    assert main([*command, "--cut-a", "x > 0", "--report", "r.html", "--plot", "m.svg"]) == 1
+    assert "--fail-above 4" in (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert (tmp_path / "m.svg").exists()
 
 
 def test_the_demo_saves_its_map(tmp_path, monkeypatch, capsys):
@@ -80,6 +88,7 @@ def test_the_demo_saves_its_map(tmp_path, monkeypatch, capsys):
         (["--seed", "x"], "invalid int"),
         (["--plot", "a.csv"], "must end in"),
         (["--plot", "nowhere/map.png"], "no folder"),
+        (["--report", "b.csv"], "must end in"),
         (["--nonsense"], "unrecognized"),
     ],
 )

@@ -49,6 +49,12 @@ def test_bad_input_names_the_cause(events, options, message):
         fs.Sample(events, **options)
 
 
+def test_text_columns_are_kept_apart():
+    sample = fs.Sample(pd.DataFrame({"x": [1, 2, 3], "kind": pd.Categorical(["K", "pi", "K"])}))
+    assert (sample.columns, sample.text["kind"].tolist()) == (("x",), ["K", "pi", "K"])
+    assert "Left out as text, which fs.compare tests: kind." in fs.energy_test(sample, sample).notes
+
+
 def test_dropping_is_asked_for_and_counted():
     sample = fs.Sample(
         [1, np.nan, 3, 4], weights=[1, 1, np.inf, 2], groups=list("abcd"), drop_nonfinite=True

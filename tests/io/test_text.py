@@ -71,13 +71,23 @@ def test_columns_without_a_header_are_numbered(read, text):
     ]
 
 
-def test_an_index_and_text_are_left_out_by_default(read):
+def test_an_index_is_left_out_and_text_is_kept_apart(read):
     text = ",kind,x\n0,K plus,1.5\n1,pi,2.5\n"
     assert read(text).columns == ("x",)
     assert read(text, cut="kind == 'K plus'").values.tolist() == [[1.5]]
 
 
+@pytest.mark.parametrize("first", ["1.5 NA NA", "1.5 nan nan"])
+def test_a_first_event_with_missing_values_is_kept(read, first):
+    assert len(read(f"x y z\n{first}\n2.5 1 2\n3.5 1 2\n4.5 1 2\n", columns="x")) == 4
+
+
+def test_a_weight_expression_takes_no_column_away(read):
+    assert read(CLEAN, weights="1 / pt").columns == ("pt", "eta", "n")
+
+
 def test_long_event_numbers_keep_every_digit(read):
+    assert len(set(read(f"x,id\n0.5,{2**63}\n1.5,{2**63 + 1}\n2.5,1\n", groups="id").groups)) == 3
     sample = read(f"x,event\n1.5,{2**60}\n2.5,{2**60 + 1}\n", groups="event")
     assert sample.groups.tolist() == [2**60, 2**60 + 1]
 
@@ -86,10 +96,13 @@ def test_long_event_numbers_keep_every_digit(read):
     ("text", "message"),
     [
         ("", "empty"),
+        ("pt eta\nGeV rad\n1.5 2.5\n", "could be the header"),
+        ("x,y\n" + "1.5,\n" * 400 + "2.5,3.5\n", "column 'y' has 400 NaN"),
+        (CLEAN.replace("-0.25", "(0.25)").replace("1e-3", "(0.1)"), "line 2, column 'eta'"),
         (HEADER, "no rows of numbers"),
         (CLEAN.replace("2.25", "2.25 GeV"), "line 4, column 'pt': '2.25 GeV' is not a number"),
         (CLEAN.replace("1.5", "oops"), "line 2, column 'pt'"),
-        ("pt,n\noops,n/a\n1.5,2\n2.5,3\n3.5,4\n", "could be the header"),
+        ("pt,n\noops,n/a\n1.5,2\n2.5,3\n3.5,4\n", "line 2, column 'pt'"),
         (CLEAN.replace("1234.5", "1,234.5"), "line 3 has 4 cells"),
         (CLEAN.replace("1.5", "1,001.5"), "line 2 has 4 cells"),
         (CLEAN[:-8], "line 4 has 1 cells"),

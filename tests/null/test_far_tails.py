@@ -6,6 +6,7 @@ from scipy import stats
 
 import fivesigma as fs
 from fivesigma.null.skew import evidence_ratio
+from fivesigma.null.statistic import Terms
 from validation.models import hypergeometric_tail, two_points
 
 Gaussian = fs.kernels.Gaussian
@@ -63,7 +64,7 @@ def test_an_unremarkable_result_is_cheap(rng):
 
 
 def test_equal_weights_need_no_correction():
-    assert evidence_ratio(np.repeat([1.0, -1.0], [70, 20])) == pytest.approx(1)
+    assert evidence_ratio(Terms(np.repeat([1.0, -1.0], [70, 20]), -1.0)) == pytest.approx(1)
 
 
 def test_heavy_events_that_fluctuate_down_are_no_discovery():
@@ -71,3 +72,13 @@ def test_heavy_events_that_fluctuate_down_are_no_discovery():
     result = fs.energy_test(*two_points(55, 3, 1000, 0.05, 0.02), rng=1)
     assert 0.5 < result.pvalue / (2 * stats.binom.cdf(3, 58, 2 / 7)) < 2 or result.is_bound
     assert result.sigma < 4.5
+
+
+@pytest.mark.parametrize("test", [fs.energy_test, fs.locate, fs.ks_test, fs.ad_test, fs.chi2_test])
+@pytest.mark.parametrize(
+    ("sizes", "counts"), [((300, 900), (3, 0)), ((300, 300), (3, 0)), ((100, 5000), (0, 100))]
+)
+def test_a_rare_flag_with_nearly_equal_weights_is_no_discovery(test, sizes, counts, rng):
+    a, b = (np.arange(n) < k for n, k in zip(sizes, counts, strict=True))
+    result = test(a, fs.Sample(b, weights=rng.uniform(0.9, 1.1, len(b))), rng=1)
+    assert result.pvalue > hypergeometric_tail(*counts, *sizes) / 3

@@ -76,12 +76,15 @@ def test_landmarks_say_how_much_they_kept(rng):
 
 @pytest.mark.parametrize("sizes", [(12_000, 12_000), (2000, 22_000)])
 @pytest.mark.parametrize(("name", "dimensions"), [("fourier", 2), ("landmark", 4)])
-def test_the_shortcut_for_large_samples_gives_the_same_statistic(name, dimensions, sizes, rng):
+@pytest.mark.parametrize("kernel", [Gaussian(1), Distance()], ids=repr)
+def test_the_shortcuts_for_large_samples_keep_the_statistic(kernel, name, dimensions, sizes, rng):
     a, b = (rng.normal(size=(n, dimensions)) for n in sizes)
-    options = {"kernel": Gaussian(1), "engine": name, "rng": 1}
-    quick = fs.energy_test(a, b, method=fs.Asymptotic(), **options)
-    full = fs.energy_test(a, b, method=fs.Permutation(1), **options)
-    assert abs(quick.statistic - full.statistic) < 0.01 * quick.null_distribution.std()
+    b[7] = 1e6
+    options = {"kernel": kernel, "rng": 1}
+    quick = fs.energy_test(a, b, method=fs.Asymptotic(), engine=name, **options)
+    full = fs.energy_test(a, b, method=fs.Permutation(1), engine="dense", **options)
+    allowed = 0.1 if name == "landmark" else 0.01
+    assert abs(quick.statistic - full.statistic) < allowed * quick.null_distribution.std()
 
 
 def test_the_engine_follows_size_and_intrinsic_dimension(rng):

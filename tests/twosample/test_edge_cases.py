@@ -68,9 +68,19 @@ def test_an_outlier_hides_no_difference(kernel, size, rng):
     assert fs.energy_test(a, b, kernel=kernel, rng=1).sigma > 5
 
 
+def test_a_common_sentinel_or_the_largest_float_hides_no_difference(rng):
+    a, b = rng.normal(size=(2, 500, 2))
+    b[:, 0] += 0.6
+    a[0, 1] = 3.4e38
+    assert fs.energy_test(a, b, kernel=Distance(), rng=1).sigma > 5
+    a[:100, 0] = b[:100, 0] = -999
+    assert fs.energy_test(a, b, kernel=Gaussian(1), rng=1).sigma > 5
+
+
 def test_a_kernel_that_reaches_no_neighbour_sees_nothing(rng):
     a, b = rng.normal(size=(2, 1500, 2))
     assert fs.energy_test(a, b, kernel=Gaussian(1e-9), rng=1).pvalue == 1
+    assert fs.energy_test(a, b, kernel=np.zeros_like, rng=1).pvalue == 1
 
 
 def test_the_smallest_samples(rng):

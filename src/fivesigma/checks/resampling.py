@@ -86,7 +86,9 @@ def bootstrap(
     blocks = min(resampler.units, _JACKKNIFE_BLOCKS)
     jackknife = resampler.values(resampler.thinned(blocks, seed), blocks, estimate.shape)
     flat = (array.reshape(len(array), -1).T for array in (draws, jackknife))
-    bca = np.array([_bca(*each, tails) for each in zip(estimate.ravel(), *flat, strict=True)]).T
+    bca = np.array(
+        [_bca(x, d, j, tails) for x, d, j in zip(estimate.ravel(), *flat, strict=True)]
+    ).T
     notes = []
     if np.any((draws == estimate).mean(axis=0) > 0.3):
         notes.append("Many draws equal the estimate, so the intervals may not cover; see the docs.")
@@ -116,9 +118,8 @@ def _bca(estimate: float, draws: Floats, jackknife: Floats, tails: Floats) -> Fl
     norm = np.linalg.norm(influence)
     acceleration = ((influence / norm) ** 3).sum() / 6 if norm > 0 else 0.0
     shifted = bias + special.ndtri(tails)
-    return np.quantile(
-        draws, special.ndtr(bias + shifted / np.maximum(1 - acceleration * shifted, 1e-3))
-    )
+    levels = special.ndtr(bias + shifted / np.maximum(1 - acceleration * shifted, 1e-3))
+    return np.asarray(np.quantile(draws, levels))
 
 
 class _Resampler:

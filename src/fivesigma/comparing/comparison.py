@@ -26,7 +26,7 @@ _LISTED_VARIABLES = 12
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """One column's test. `pvalue` is corrected for the number of variables; `result`'s is not.
+    """One column. `pvalue` is corrected for all variables; `result` is its best test, uncorrected.
 
     `effect_size` is the most by which a cut on it treats the samples differently: 0.02 means
     that it can keep 2% more of one. `shift` is the difference of the means, a − b, in pooled
@@ -118,7 +118,8 @@ class Comparison(Stored, Tabulated):
         rows = verdict_rows(self.log_pvalue, self.pvalue_error, self.is_bound)
         rows += [("led by", self.decided_by), ("events", f"a: {a}; b: {b}")]
         if (joint := self.joint) is not None:
-            text = f"{sigma_text(joint.log_pvalue, joint.is_bound)} with {joint.kernel}, T = {joint.statistic:.6g}"
+            significance = sigma_text(joint.log_pvalue, joint.is_bound)
+            text = f"{significance} with {joint.kernel}, T = {joint.statistic:.6g}"
             rows.append(("joint test", "; ".join(filter(None, [text, effect_text(joint)]))))
         if self.map_pvalue is not None:
             rows.append(("map", f"p = {self.map_pvalue:.3g} for its most extreme event"))

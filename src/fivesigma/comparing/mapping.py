@@ -29,7 +29,8 @@ def map_of(
     scouts = _scouts(a, b, seed)
     pair = _best_pair(*(s.select(s.names, rows) for s, rows in zip((a, b), scouts, strict=True)))
     first, second = (s.select(pair, ~rows) for s, rows in zip((a, b), scouts, strict=True))
-    note = f"The map is of {' and '.join(pair)}, without the {sum(map(np.count_nonzero, scouts)):,} events that picked them."
+    count = sum(map(np.count_nonzero, scouts))
+    note = f"The map is of {' and '.join(pair)}, without the {count:,} events that picked them."
     return locate(first, second, exchangeable=options["exchangeable"], rng=seed.value), (note,)
 
 

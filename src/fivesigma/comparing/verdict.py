@@ -30,6 +30,12 @@ from fivesigma.twosample.univariate import ad_test
 _SHARES = {"variables": 0.5, "joint": 0.4, "map": 0.1}
 
 
+# A continuous variable divides its own between Anderson–Darling and χ², which sees narrow features.
+_SMOOTH_AND_BINNED: tuple[float, ...] = (0.7, 0.3)
+_EVENTS_PER_BIN = 40
+_MAX_BINS = 50
+
+
 class _Evidence(NamedTuple):
     """A p-value over its share of the false-alarm rate."""
 
@@ -53,7 +59,7 @@ def compare(
 ) -> Comparison:
     """Do two ntuples differ: in which variables, where, and by how much?
 
-    Tests each variable (Anderson–Darling, or χ² for discrete and text columns), then the
+    Tests each variable (Anderson–Darling and χ²; discrete and text ones by χ² alone), then the
     continuous ones jointly with `energy_test`, whose options these are, and maps them with
     `locate`. The verdict is Bonferroni's, so it holds however the variables are correlated.
 
@@ -61,8 +67,8 @@ def compare(
     samples' cuts split. The notes list what was left out.
 
     >>> generator = np.random.default_rng(0)
-    >>> a, b = ({"pt": generator.exponential(size=800), "eta": generator.normal(size=800)} for _ in "ab")
-    >>> b["pt"] *= 1.5
+    >>> a = {"pt": generator.exponential(1.0, 800), "eta": generator.normal(size=800)}
+    >>> b = {"pt": generator.exponential(1.5, 800), "eta": generator.normal(size=800)}
     >>> result = compare(a, b, rng=1)
     >>> result.variables[0].name, result.sigma > 5
     ('pt', True)
@@ -87,7 +93,7 @@ def compare(
                 _carrying(first, {column.name: column.a for column in continuous}),
                 _carrying(second, {column.name: column.b for column in continuous}),
             )
-            joint = energy_test(*pair, **geometry, **shared)
+            joint = energy_test(pair[0], pair[1], **geometry, **shared)
             geometry |= {
                 "method": method if isinstance(method, Sampled) else None,
                 "exchangeable": exchangeable,
@@ -136,30 +142,38 @@ def _carrying(sample: Sample, table: dict[str, Array]) -> Sample:
 
 
 def _variable(column: Column, a: Sample, b: Sample, options: dict[str, Any]) -> Variable:
-    """With its p-value not yet corrected."""
+    """With its p-value corrected for its own tests, but not yet for the number of variables."""
     shift = None
     if column.categories is None:
-        result = ad_test(
-            _carrying(a, {column.name: column.a}), _carrying(b, {column.name: column.b}), **options
-        )
-        shift = _shift(column, a, b)
+        first, second = _carrying(a, {column.name: column.a}), _carrying(b, {column.name: column.b})
+        results = [ad_test(first, second, **options)]
+        results.append(chi2_test(first, second, bins=_quantile_edges(column, a, b), **options))
+        shares, shift = _SMOOTH_AND_BINNED, _shift(column, a, b)
     else:
         x, y = np.split(column.categories.codes, [len(a)])
+        first, second = _carrying(a, {column.name: x}), _carrying(b, {column.name: y})
         edges = np.arange(len(column.categories.labels) + 1) - 0.5
-        result = chi2_test(
-            _carrying(a, {column.name: x}), _carrying(b, {column.name: y}), bins=edges, **options
-        )
-    size = float(result.effect_size or 0.0)
+        results, shares = [chi2_test(first, second, bins=edges, **options)], (1.0,)
+    log_pvalues = [r.log_pvalue - math.log(share) for r, share in zip(results, shares, strict=True)]
+    best, log_pvalue = results[int(np.argmin(log_pvalues))], min(0.0, *log_pvalues)
     return Variable(
-        column.name,
-        result.pvalue,
-        result.log_pvalue,
-        result.is_bound,
-        size,
-        shift,
-        result,
-        overlay(column, a, b),
+        name=column.name,
+        pvalue=math.exp(log_pvalue),
+        log_pvalue=log_pvalue,
+        is_bound=best.is_bound,
+        effect_size=float(results[0].effect_size or 0.0),
+        shift=shift,
+        result=best,
+        overlay=overlay(column, a, b),
     )
+
+
+def _quantile_edges(column: Column, a: Sample, b: Sample) -> Array:
+    count = int(np.clip(min(a.effective_size, b.effective_size) // _EVENTS_PER_BIN, 3, _MAX_BINS))
+    glance = np.concatenate([x[:: (len(a) + len(b)) // 20_000 + 1] for x in (column.a, column.b)])
+    inner = np.unique(np.quantile(glance, np.arange(1, count) / count))
+    largest = np.finfo(float).max
+    return np.concatenate([[-largest], inner[np.abs(inner) < largest], [largest]])
 
 
 def _shift(column: Column, a: Sample, b: Sample) -> float:
@@ -187,14 +201,17 @@ def _ranked(variables: list[Variable]) -> tuple[Variable, ...]:
 def _verdict(
     variables: tuple[Variable, ...], joint: Result | None, map_pvalue: float | None
 ) -> _Evidence:
-    def evidence(result: Result, share: float, source: str) -> _Evidence:
-        rel_error = result.pvalue_error / result.pvalue
-        return _Evidence(result.log_pvalue - math.log(share), result.is_bound, rel_error, source)
-
-    share = (1.0 if joint is None else _SHARES["variables"]) / len(variables)
-    candidates = [evidence(variables[0].result, share, f"the variable {variables[0].name}")]
+    top, share = variables[0], 1.0 if joint is None else _SHARES["variables"]
+    error = top.result.pvalue_error / top.result.pvalue
+    candidates = [
+        _Evidence(top.log_pvalue - math.log(share), top.is_bound, error, f"the variable {top.name}")
+    ]
     if joint is not None and map_pvalue is not None:
-        candidates.append(evidence(joint, _SHARES["joint"], "the joint test"))
+        log_pvalue, error = (
+            joint.log_pvalue - math.log(_SHARES["joint"]),
+            joint.pvalue_error / joint.pvalue,
+        )
+        candidates.append(_Evidence(log_pvalue, joint.is_bound, error, "the joint test"))
         candidates.append(_Evidence(math.log(map_pvalue / _SHARES["map"]), False, 0.0, "the map"))
     best = min(candidates, key=lambda candidate: candidate.log_pvalue)
     return best if best.log_pvalue < 0 else _Evidence(0.0, False, 0.0, best.source)

@@ -24,17 +24,18 @@ class UserStatistic:
             raise InputError(f"statistic={function!r} must be a function.")
         self._function, self._parameters = function, parameters(function)
         self.name: str = getattr(function, "__name__", type(function).__name__)
+        kinds = [each.kind for each in self._parameters.values()]
+        self._takes_any_name = not kinds or inspect.Parameter.VAR_KEYWORD in kinds
         axis = self._parameters.get("axis")
         # Functions written for scipy's vectorised tests insist on an axis.
         self._fixed = {"axis": 0} if axis is not None and axis.default is axis.empty else {}
 
     def _call(self, arrays: tuple[Floats, ...], weights: dict[str, Floats]) -> Any:
-        if weights and self._parameters and not weights.keys() <= self._parameters.keys():
-            if all(each.kind is not each.VAR_KEYWORD for each in self._parameters.values()):
-                raise InputError(
-                    f"the events are weighted, so statistic {self.name} must take "
-                    f"{' and '.join(weights)}."
-                )
+        if not weights.keys() <= self._parameters.keys() and not self._takes_any_name:
+            raise InputError(
+                f"the events are weighted, so statistic {self.name} must take "
+                f"{' and '.join(weights)}."
+            )
         return self._function(*arrays, **weights, **self._fixed)
 
     def number(self, *arrays: Floats, **weights: Floats) -> float:

@@ -120,7 +120,7 @@ class Sample:
 
     def __repr__(self) -> str:
         effective = "" if self.weights is None else f", {self.effective_size:,.1f} effective"
-        return f"Sample({len(self):,} events{effective}; columns {', '.join((*self.names, *self.text))})"
+        return f"Sample({len(self):,} events{effective}; columns {', '.join(self.table)})"
 
 
 def with_history(sample: Sample, dropped: int, cut: Cut) -> Sample:

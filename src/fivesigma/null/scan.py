@@ -28,7 +28,7 @@ class Scan:
         def find(member: int) -> Spectrum | None:
             rng = self.seed.generator(f"spectrum {member}")
             operator = self.statistic.operator(member, coarse)
-            return operator and find_spectrum(operator, block, rng)
+            return None if operator is None else find_spectrum(operator, block, rng)
 
         return [found for found in threaded_map(find, members, "Finding the null") if found]
 

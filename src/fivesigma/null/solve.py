@@ -20,7 +20,7 @@ from fivesigma.null.tilted import tilted_tail
 _ENUMERATED = 20_000
 # Totals of plain draws, and how many must reach T to stop there.
 _STAGES = ((199, 60), (999, 30))
-# Rough core-nanoseconds: for first and further plain draws, and for the far tail at the default error.
+# Rough core-nanoseconds: for first draws, for further ones, and for the far tail.
 _FREE_WORK = 1e7
 _CHEAP_WORK = 2e8
 _MOST_PLAIN_DRAWS = 9999
@@ -98,7 +98,7 @@ def _automatic(scan: Scan, draws: Draws) -> Tail:
     if isinstance(statistic.labels, SignFlips) and not scan.spectra:
         # No far tail of such a statistic has been validated with weights.
         return draws.extend(int(np.clip(_TAIL_WORK / 100 / statistic.cost, 999, _MOST_PLAIN_DRAWS)))
-    return _further(scan, draws, Tilted().rel_error, spectral)
+    return _further(scan, draws, None, spectral)
 
 
 def _tilted(scan: Scan, draws: Draws, rel_error: float) -> Tail:
@@ -112,14 +112,18 @@ def _needed(draws: Draws, rel_error: float) -> int:
     return max(draws.count, int(1.2 * (draws.count / draws.reached - 1) / rel_error**2))
 
 
-def _further(scan: Scan, draws: Draws, rel_error: float, spectral: Spectral | None) -> Tail:
+def _further(
+    scan: Scan, draws: Draws, asked_error: float | None, spectral: Spectral | None
+) -> Tail:
     """Beyond the first draws: more of them if that is quickest, else tilting, else splitting."""
-    cost = scan.statistic.cost
+    cost, rel_error = scan.statistic.cost, asked_error or Tilted().rel_error
     if draws.reached >= 3:
         needed = _needed(draws, rel_error)
         if needed * cost <= _CHEAP_WORK or needed <= 30 / rel_error**2:
             return draws.extend(needed)
-    max_draws = max(4000, int(_TAIL_WORK * (0.1 / rel_error) ** 2 / cost))
+    max_draws = max(
+        4000, int(_TAIL_WORK * (0.1 / rel_error) ** 2 / (cost + 2 * scan.statistic.labels.size))
+    )
     tail, may_be_near = scan.statistic.far_formula(), True
     if scan.spectra:
         spectral = spectral or spectral_tail(scan)
@@ -132,4 +136,4 @@ def _further(scan: Scan, draws: Draws, rel_error: float, spectral: Spectral | No
         draws.extend(min(_SCOUTING_DRAWS, max_draws))
         if draws.reached >= 4:
             tail = draws.extend(min(_needed(draws, rel_error), max_draws))
-    return tail or splitting_tail(scan, rel_error, max_draws)
+    return tail or splitting_tail(scan, asked_error, max_draws)

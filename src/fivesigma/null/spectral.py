@@ -66,8 +66,21 @@ def _from_spectra(scan: Scan) -> Spectral:
     if not is_valid:
         note = "These events are too few for the asymptotic null; leave method=None instead."
         tail = replace(tail, notes=(note,))
-    is_gross = log_pvalue < LOG_BOUND - _GROSS_MARGIN and distortion.heavier < _GROSS_MARGIN / 2
+    is_gross = log_pvalue < LOG_BOUND - _GROSS_MARGIN and (
+        distortion.heavier < _GROSS_MARGIN / 2 or _is_gross_however_skewed(scan, levels)
+    )
     return Spectral(tail, is_valid, is_gross, distortion.heavier, float(noise))
+
+
+def _is_gross_however_skewed(scan: Scan, levels: Floats) -> bool:
+    """Labels have no heavier tails than Gaussians of a larger variance (Kearns and Saul)."""
+    mean = scan.statistic.labels.mean
+    gain = 1.0 if mean == 0.5 else (0.5 - mean) / (math.log(1 / mean - 1) * mean * (1 - mean))
+    depth = _GROSS_MARGIN - LOG_BOUND + math.log(len(levels))
+    return all(
+        level > gain * (s.mixture.value_at(depth) + s.operator.largest @ s.operator.units)
+        for level, s in zip(levels, scan.spectra, strict=True)
+    )
 
 
 def _distortion(scan: Scan, surprises: Floats) -> Distortion:

@@ -15,7 +15,7 @@ from scipy.special import logsumexp
 from fivesigma.core.arrays import Array, Floats, slices
 from fivesigma.core.progress import progress
 from fivesigma.null.scan import Scan
-from fivesigma.null.spectral import LOG_BOUND
+from fivesigma.null.spectral import LOG_BOUND, allowed_error
 from fivesigma.null.statistic import Tail
 
 _ISLANDS = 16
@@ -117,12 +117,14 @@ class _Climb:
             self._changes = float(np.clip(self._changes * step, 1.0, self._labels.size / 2))
 
 
-def splitting_tail(scan: Scan, rel_error: float, max_draws: int) -> Tail:
+def splitting_tail(scan: Scan, rel_error: float | None, max_draws: int) -> Tail:
+    """Without a `rel_error`, the error is that allowed to the asymptotic null at the same depth."""
     pilot = _Climb(scan, _PILOT_POPULATION * 2, "pilot")
     pilot.run(LOG_BOUND - _PILOT_MARGIN, _PILOT_MARGIN - LOG_BOUND)
     spent, depth = pilot.evaluations, -pilot.log_estimate
     if depth > _PILOT_MARGIN - LOG_BOUND:
         return Tail.from_log(LOG_BOUND, 0.0, "splitting", spent, is_bound=True)
+    rel_error = rel_error or allowed_error(-depth)
     per_member = pilot.evaluations / (_PILOT_POPULATION * 2)
     affordable = min(max_draws / per_member, _MAX_LABELS / scan.statistic.labels.size)
     population = min(4 * max(depth, 1.0) / rel_error**2, affordable)

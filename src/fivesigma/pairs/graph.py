@@ -39,7 +39,7 @@ class Graph(Engine):
 
         def query(part: slice) -> None:
             rows = self.order[part]
-            found = tree.query(positions[rows], k + 1)[1]
+            found = np.asarray(tree.query(positions[rows], k + 1)[1])
             is_self = found == rows[:, None]
             is_self[~is_self.any(axis=1), -1] = True
             self.neighbours[part] = self.ranks[found[~is_self]].reshape(-1, k)

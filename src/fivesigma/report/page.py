@@ -21,7 +21,8 @@ h2 { font-size: 1.2rem; margin-top: 2.2rem; border-bottom: 1px solid #ddd }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { text-align: left; vertical-align: top; padding: .15rem 1.4rem .15rem 0 }
 th { font-weight: 600; overflow-wrap: normal }
-.grid { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(21rem, 100%), 1fr)); gap: 1rem }
+.grid { display: grid; gap: 1rem;
+        grid-template-columns: repeat(auto-fill, minmax(min(21rem, 100%), 1fr)) }
 figure { margin: 0 } figcaption { font-size: .9rem; color: #444 } img { max-width: 100% }
 pre { background: #f5f5f5; padding: .8rem; white-space: pre-wrap }
 """

@@ -58,7 +58,8 @@ class BinnedStatistic(Statistic):
 
     def charges(self, states: Array) -> Floats:
         """Shape (draws, cells). Each row sums to zero."""
-        out, labels = np.zeros((len(states), self.count)), self.labels
+        out: Floats = np.zeros((len(states), self.count))
+        labels = self.labels
         if self.design.is_plain:
             _count(states, self.cells, out)
             out -= self.measure * (labels.mean * labels.size)
@@ -66,7 +67,8 @@ class BinnedStatistic(Statistic):
             return out
         add_charges(states, self._units, self.amplitudes, labels.mean, self.cells, out)
         out -= out.sum(axis=1, keepdims=True) * self.measure
-        return out / labels.deviation
+        out /= labels.deviation
+        return out
 
     @cached_property
     def _units(self) -> Indices:

@@ -87,9 +87,8 @@ def _test(
         bounds = histograms.shared_bounds(a, b)
         if sum(histograms.entries(*side).sum() for side in sides) > histograms.MAX_ENTRIES:
             return replace(_gaussian_bins(kind, *sides), bin_bounds=bounds)
-        call = Call.checked(
-            *(histograms.as_events(*side) for side in sides), method, exchangeable, rng
-        )
+        first, second = (histograms.as_events(*side) for side in sides)
+        call = Call.checked(first, second, method, exchangeable, rng)
         cells = np.concatenate(call.one_variable()).astype(np.intp)
         return binned_test(kind, call, Bins(cells, bounds, sides[0][0].shape), None, {})
     call = Call.checked(a, b, method, exchangeable, rng)
@@ -101,8 +100,10 @@ def _test(
         masks = np.split(inside, [len(call.a)])
         if min(mask.sum() for mask in masks) < 2:
             raise InputError("a sample has fewer than 2 events inside the edges; widen them.")
-        kept = (s.select(s.names, mask) for s, mask in zip((call.a, call.b), masks, strict=True))
-        call = Call.checked(*kept, method, exchangeable, call.seed.value)
+        first, second = (
+            s.select(s.names, mask) for s, mask in zip((call.a, call.b), masks, strict=True)
+        )
+        call = Call.checked(first, second, method, exchangeable, call.seed.value)
         found, points = replace(found, cells=found.cells[inside]), points[:, inside]
     listed = bins if np.isscalar(bins) else [np.asarray(axis).tolist() for axis in bins]  # type: ignore[union-attr]
     result = binned_test(kind, call, found, points, {"bins": listed})
@@ -136,7 +137,7 @@ def _gaussian_bins(kind: Kind, a: tuple[Floats, Floats], b: tuple[Floats, Floats
     if kind is LargestPull or fewest < _GAUSSIAN_ENTRIES:
         raise InputError(
             f"histograms with over {histograms.MAX_ENTRIES:,} entries are not resampled, so they "
-            f"take only chi2_test, with {_GAUSSIAN_ENTRIES:,} entries in each filled bin; rebin them."
+            f"take only chi2_test, with {_GAUSSIAN_ENTRIES:,} entries a filled bin; rebin them."
         )
     shares = [sums[filled] / sums.sum() for sums, _ in (a, b)]
     variances = [squares[filled] / sums.sum() ** 2 for sums, squares in (a, b)]

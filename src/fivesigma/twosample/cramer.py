@@ -31,29 +31,45 @@ class Cramer(BinnedForm):
             shares /= shares.sum()
         return _tail_weights(shares) if self._variant == "ad" else shares
 
+    @cached_property
+    def _ties(self) -> Floats:
+        """The mean and variance of how far short of its cell's end an event's gap falls.
+
+        Tied events cross their cell's step evenly, so a tie inside one sample changes nothing.
+        Anderson–Darling, as Scholz and Stephens define it, takes them all at the end.
+        """
+        if self._variant == "ad" or self.count == len(self.cells):
+            return np.broadcast_to(0.0, (2, self.count))
+        return _crossing(np.bincount(self.cells, minlength=self.count).astype(float))
+
+    @property
+    def _has_shortcuts(self) -> bool:
+        return self.design.is_plain and (self._variant == "ad" or self.count == len(self.cells))
+
     def kernel(self, charges: Floats) -> Floats:
-        gaps = np.cumsum(charges, axis=1)
+        lag, variance = self._ties
+        gaps = np.cumsum(charges, axis=1) - lag * charges
         if self._variant == "watson":
             gaps -= (gaps @ self._weights)[:, None]
         gaps *= self._weights
-        return np.cumsum(gaps[:, ::-1], axis=1)[:, ::-1]
+        above = np.cumsum(gaps[:, ::-1], axis=1)[:, ::-1]
+        return np.asarray(above - lag * gaps + self._weights * variance * charges)
 
     def kernel_diagonal(self) -> Floats:
-        above = np.cumsum(self._weights[::-1])[::-1]
-        return above * (1 - above) if self._variant == "watson" else above
-
-    def of_charges(self, charges: Floats) -> Floats:
-        return _summed_squares(charges, self._weights, self._variant == "watson")
+        (lag, variance), weights = self._ties, self._weights
+        mean = np.cumsum(weights[::-1])[::-1] - weights * lag
+        squares = mean + weights * (variance - lag * (1 - lag))
+        return np.asarray(squares - mean**2 if self._variant == "watson" else squares)
 
     def of_states(self, states: Array) -> Floats:
-        if not self.design.is_plain:
+        if not self._has_shortcuts:
             return super().of_states(states)
         total = round(self.labels.mean * self.labels.size)
         return _plain_squares(states, self.cells, total, self._weights, self._variant == "watson")
 
     @cached_property
     def offset(self) -> float:  # type: ignore[override]
-        if not self.design.is_plain:
+        if not self._has_shortcuts:
             return super().offset
         size = self.labels.size
         return (
@@ -65,17 +81,28 @@ class Cramer(BinnedForm):
             return super().operator(member, coarse)
         # Merge neighbouring cells: finely at the ends, to which Anderson–Darling gives weight.
         marks = np.sin(np.linspace(0, np.pi / 2, _COARSE_CELLS, endpoint=False)) ** 2
-        starts = np.unique(self.cells[(marks * len(self.cells)).astype(np.intp)])
+        starts = self.cells[(marks * len(self.cells)).astype(np.intp)]
+        heavy = starts[1:][np.diff(starts) == 0]  # such ties get a cell to themselves
+        starts = np.unique(np.concatenate([starts, heavy[heavy < self.count - 1] + 1]))
         merged = Cramer(self.design, self.cells, len(starts), self._variant)
         merged.measure, merged.variances, merged.squared_variances = (
             np.add.reduceat(values, starts)
             for values in (self.measure, self.variances, self.squared_variances)
         )
-        inside = np.add.reduceat(self._weights, starts)
-        # The gap inside a merged cell lies between those at its ends; a heavy tie has only one.
-        own = self._weights[np.append(starts[1:], self.count) - 1]
-        merged._weights = own + (inside - own) / 2 + np.append((inside - own)[1:], 0.0) / 2
+        merged._weights = np.add.reduceat(self._weights, starts)
+        merged._ties = _crossing(
+            np.diff(
+                np.searchsorted(self.cells, np.append(starts, self.count).astype(self.cells.dtype))
+            ).astype(float)
+        )
+        if self._variant == "ad":  # a heavy tie lies at the end, not across the cell
+            at_end = self._weights[np.append(starts[1:], self.count) - 1]
+            merged._ties *= 1 - at_end / np.maximum(merged._weights, 1e-300)
         return replace(merged.on_cells(), noise=1e-3)
+
+
+def _crossing(counts: Floats) -> Floats:
+    return np.stack([(1 - 1 / counts) / 2, (1 - 1 / counts**2) / 12])
 
 
 @jit
@@ -89,23 +116,10 @@ def _tail_weights(shares: Floats) -> Floats:
 
 
 @jit
-def _summed_squares(charges: Floats, weights: Floats, is_circular: bool) -> Floats:
-    out = np.empty(len(charges))
-    for draw in range(len(charges)):
-        gap = mean = squares = 0.0
-        for cell in range(len(weights)):
-            gap += charges[draw, cell]
-            mean += weights[cell] * gap
-            squares += weights[cell] * gap * gap
-        out[draw] = squares - is_circular * mean * mean
-    return out
-
-
-@jit
 def _plain_squares(
     states: Array, cells: Indices, total: int, weights: Floats, is_circular: bool
 ) -> Floats:
-    """The same straight from the labels, in whole numbers."""
+    """The statistic straight from the labels, with the gap in whole numbers."""
     size = len(cells)
     out = np.empty(len(states))
     for draw in range(len(states)):

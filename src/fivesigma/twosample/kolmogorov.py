@@ -56,9 +56,8 @@ class Kolmogorov(BinnedStatistic):
             note = "With so few events, or such ties, this p is too large; leave method=None."
             return replace(limit, rel_error=error, notes=() if is_limit_right else (note,))
         if steps <= _AFFORDABLE_STEPS:
-            pvalue = min(
-                1.0, _exact_tail(self.cells, smaller, round(self._gap * smaller * (size - smaller)))
-            )
+            pvalue = _exact_tail(self.cells, smaller, round(self._gap * smaller * (size - smaller)))
+            pvalue = 1.0 if pvalue > 1 - 1e-10 else pvalue
             if pvalue > 1e-290:
                 return Tail(pvalue, math.log(pvalue), 0.0, "exact")
         return limit if limit.log_pvalue < LOG_BOUND else None

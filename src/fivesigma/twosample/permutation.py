@@ -80,7 +80,7 @@ class _Relabelled(Statistic):
         return [
             (row[0, :n], row[1, : len(self._events) - n])[::step]
             for row, n in zip(rows, counts, strict=True)
-        ]  # type: ignore[misc]
+        ]
 
     def evaluate(self, states: Array) -> Floats:
         values: list[float] = []

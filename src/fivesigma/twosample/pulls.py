@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from fivesigma.core.arrays import Floats
@@ -120,10 +121,12 @@ def _log_tails(size: int, marked: int, total: int, excess: float) -> float:
     )
     counts = counts[np.abs(counts - mean) >= excess]
 
-    def log_choose(n: int, k: "Floats | int") -> Floats:
+    def log_choose(n: int, k: ArrayLike) -> Floats:
         return np.asarray(
-            special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
+            special.gammaln(n + 1)
+            - special.gammaln(np.add(k, 1))
+            - special.gammaln(np.subtract(n + 1, k))
         )
 
-    logs = log_choose(marked, counts) + log_choose(size - marked, total - counts)  # type: ignore[arg-type]
+    logs = log_choose(marked, counts) + log_choose(size - marked, total - counts)
     return min(0.0, float(np.logaddexp.reduce(logs - log_choose(size, total), initial=-np.inf)))

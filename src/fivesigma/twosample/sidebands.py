@@ -53,7 +53,7 @@ def subtract_sidebands(
     inside = (masses[:, None] >= windows[:, 0]) & (masses[:, None] < windows[:, 1])
     if not inside[:, 0].any():
         raise InputError(f"no event has a mass in signal={signal!r}; check the units.")
-    keep = inside.any(axis=1)
+    keep = np.asarray(inside.any(axis=1))
     weights = inside @ signs * (1.0 if sample.weights is None else sample.weights)
     return Sample(sample.select(columns, keep), weights=weights[keep])
 
