@@ -64,6 +64,13 @@ def test_landmarks_reach_their_aim(kernel, shape, rng):
     assert engine.rank < 1024
 
 
+def test_landmarks_in_many_dimensions_reach_their_aim(rng):
+    x = shapes.events("shifted", 3400, 12, rng)
+    errors, engine = errors_in_deviations(x, Gaussian(4), "landmark", rng)
+    assert engine._may_multiply
+    assert errors[:, 1:].max() < 0.1
+
+
 def test_landmarks_say_how_much_they_kept(rng):
     x, kernel = rng.normal(size=(3400, 6)), Gaussian(0.6)
     engine = choose_engine(Space(x.T.copy(), 2.4, ()), kernel, "landmark", rng)

@@ -8,6 +8,7 @@ import numpy as np
 from fivesigma.core.arrays import Array
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import Seed
+from fivesigma.pairs.kernels import Gaussian
 from fivesigma.twosample.locating import locate
 from fivesigma.twosample.location import Location
 
@@ -17,6 +18,8 @@ _SCOUTING_SHARE = 0.2
 _MAX_SCOUTS = 50_000
 _MAX_CANDIDATES = 25
 _BINS = 4
+# In standard deviations. Finer detail would not show on a page, and takes most of the time.
+_WIDTHS = (1.5, 0.6, 0.25, 0.1)
 
 
 def map_of(
@@ -31,7 +34,10 @@ def map_of(
     first, second = (s.select(pair, ~rows) for s, rows in zip((a, b), scouts, strict=True))
     count = sum(map(np.count_nonzero, scouts))
     note = f"The map is of {' and '.join(pair)}, without the {count:,} events that picked them."
-    return locate(first, second, exchangeable=options["exchangeable"], rng=seed.value), (note,)
+    kernels = [Gaussian(width) for width in _WIDTHS]
+    return locate(
+        first, second, kernel=kernels, exchangeable=options["exchangeable"], rng=seed.value
+    ), (note,)
 
 
 def _scouts(a: Sample, b: Sample, seed: Seed) -> list[Array]:

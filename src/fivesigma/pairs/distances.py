@@ -16,6 +16,16 @@ def squares_between(left: Floats, right: Floats, dtype: type = np.float64) -> Fl
     return out
 
 
+def squares_by_product(left: Floats, right: Floats) -> Floats:
+    """The same as one matrix product in single precision: several times quicker in many
+    dimensions, but each value is off by 1e-7 of the points' squared distance from the origin.
+    """
+    norms = [np.einsum("ij,ij->j", side, side) for side in (left, right)]
+    first = np.vstack([left, norms[0], np.ones(len(norms[0]))], dtype=np.float32)
+    second = np.vstack([-2 * right, np.ones(len(norms[1])), norms[1]], dtype=np.float32)
+    return first.T @ second
+
+
 @jit
 def _fill_squares(rows: Floats, columns: Floats, out: Floats) -> None:
     dimensions, total = columns.shape

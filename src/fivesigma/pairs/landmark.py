@@ -15,7 +15,7 @@ from fivesigma.core.arrays import Floats, Indices, slices
 from fivesigma.core.errors import InputError
 from fivesigma.core.sums import column_dots, weighted_squares
 from fivesigma.core.threads import threaded_map
-from fivesigma.pairs.distances import squares_between
+from fivesigma.pairs.distances import squares_between, squares_by_product
 from fivesigma.pairs.engine import Engine, is_well_scaled
 from fivesigma.pairs.glance import u_centred
 from fivesigma.pairs.kernels import Kernel
@@ -28,11 +28,12 @@ _HELD_OUT = 640
 _PIVOTS_PER_ROUND = 96
 # Smaller pivots, relative to a typical diagonal, would amplify single-precision rounding.
 _SMALLEST_PIVOT = 1e-5
-_ROWS = 2048
+_ROWS = 1024
 _PATCH = 1 << 16
 _CACHED_VALUES = 1 << 26
 _DIAGONAL_SAMPLE = 4096
 _EXACT_DIAGONALS = 512
+_LARGEST_MULTIPLIED = 1e10
 
 
 @dataclass(frozen=True)
@@ -145,6 +146,11 @@ class Landmark(Engine):
         self.pair_cost = 0.02 * self.rank**2
         self._blocks = slices(self.size, _ROWS)
         self._whitener = basis.whitener.astype(np.float32)
+        # Only pairs near a landmark matter, so it is the landmarks that must be near the origin.
+        furthest = np.linalg.norm(basis.landmarks, axis=0).max(initial=0.0)
+        self._may_multiply = (
+            self.is_well_scaled and len(points) >= 8 and furthest < 8 * (kernel.width or 0.0)
+        )
         self._cache: dict[int, Floats] = {}
 
     def apply(self, vectors: Floats) -> Floats:
@@ -177,6 +183,8 @@ class Landmark(Engine):
         return np.concatenate([_row_dots(left, right) for left, right in both])
 
     def _values(self, points: Floats) -> Floats:
+        if self._may_multiply and np.abs(points).max() < _LARGEST_MULTIPLIED:
+            return self.kernel.of_squared(squares_by_product(points, self.basis.landmarks))
         out = np.empty((points.shape[1], self.rank), np.float32)
         for part in slices(len(out), 2 * _PATCH // max(1, self.rank)):
             out[part] = self.basis.kernel.between(points[:, part], self.basis.landmarks, np.float32)
