@@ -68,6 +68,7 @@ def _cell(pvalues, is_cautious):
 
 
 def run(count):
+    count //= 2
     table = Table(
         f"Per cent of true nulls rejected at 5% / 1%, 300 + 200 events ({count:,} toys)",
         "test",
@@ -88,8 +89,8 @@ def run(count):
     row("χ² of histograms", _histograms, False, KINDS[:3])
     row("`permutation_test`", _own_statistic, False, (KINDS[0], *KINDS[3:]))
     row(
-        f"`compare`, 3 variables ({count // 4} toys)",
+        f"`compare`, 3 variables ({count // 2} toys)",
         partial(_pvalue, fs.compare, 3),
         True,
-        count=count // 4,
+        count=count // 2,
     )

@@ -54,7 +54,7 @@ def _rejections_given_b(case, level, count_b):
     return total * stats.binom.pmf(count_b, n, simulated)
 
 
-def _two_points():
+def at_two_points():
     level = fs.pvalue(5)
     table = Table(
         "Events at two points, all outcomes enumerated",
@@ -88,8 +88,11 @@ def _pvalue(model, rng):
 
 
 def run(count):
-    _two_points()
-    count *= 50
+    at_two_points()
+    in_toys(50 * count)
+
+
+def in_toys(count):
     header = [f"rate ÷ {level:g}" for level in LEVELS]
     table = Table(f"Weighted tails ({count:,} toys)", "true null", *header, "marked as bounds")
     for name, model in TOY_CASES.items():

@@ -64,3 +64,12 @@ def test_chi_square_with_a_covariance(rng):
     assert result.pvalue == pytest.approx(stats.chi2.sf(result.statistic, 3))
     with pytest.raises(fs.InputError, match="positive definite"):
         fs.covariance_chi2([1, 2], [0, 0], np.ones((2, 2)))
+
+
+def test_a_spike_among_few_p_values():
+    assert fs.check_uniform([*np.linspace(0.01, 1, 98), 1e-12, 1e-12]).diagnosis == "spike"
+
+
+def test_a_masked_measurement_is_refused():
+    with pytest.raises(fs.InputError, match="not missing"):
+        fs.covariance_chi2(np.ma.masked_equal([1, -999], -999), [1, 1], [1, 1])

@@ -132,3 +132,37 @@ def test_mistakes_name_the_remedy(pair):
         fs.compare(a, b.assign(kind=1))
     with pytest.raises(fs.InputError, match="no column is left"):
         fs.compare(a[["pt"]], b[["eta"]])
+
+
+def test_single_and_double_precision_agree_on_ties(rng):
+    a, b = ({"x": rng.choice([0.1, 0.2, 0.3], 300), "y": rng.normal(size=300)} for _ in "ab")
+    a["y"][:60] = b["y"][:60] = -99.9
+    single = {name: values.astype("f4") for name, values in a.items()}
+    assert fs.compare(single, b, rng=1).pvalue > 1e-3
+    assert fs.ks_test(b["x"], single["x"]).pvalue == fs.ks_test(b["x"], a["x"]).pvalue
+
+
+def test_columns_that_make_the_weights_are_left_out(pair, tmp_path):
+    a, b = pair[0].assign(w=1.0, pu=1.0), pair[1].assign(w=pair[0].pt, pu=np.cos(pair[0].eta / 9))
+    b.to_csv(tmp_path / "b.csv")
+    notes = fs.compare(a, fs.read(tmp_path / "b.csv", weights="w * pu"), rng=1).notes
+    assert "Left out (used for weights or groups): w, pu." in notes
+    assert (
+        "Left out (used for weights or groups): w."
+        in fs.compare(a, fs.Sample(b, weights=b.w)).notes
+    )
+
+
+def test_missing_text_is_one_category():
+    words = ["a", "b", None] * 50
+    a, b = (
+        pd.DataFrame({"x": kind(words)})
+        for kind in (pd.Categorical, lambda x: pd.array(x, "string"))
+    )
+    assert fs.compare(a, b).pvalue == 1
+
+
+def test_faults_in_unused_columns_do_not_matter(pair):
+    a, b = (table.assign(when=pd.Timestamp(0), jets=[[1]] * 499 + [[]]) for table in pair)
+    assert len(fs.compare(a.assign(lonely=np.nan), b, rng=1).variables) == 4
+    assert len(fs.compare(a.assign(eta=np.nan), b, columns=["pt"], rng=1).variables) == 1

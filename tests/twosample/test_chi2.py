@@ -137,3 +137,15 @@ def test_histograms_that_cannot_be_tested(rng):
 def test_bad_bins_are_refused(bins):
     with pytest.raises(fs.InputError, match=r"bins|edges"):
         fs.chi2_test([1, 2, 3], [1, 2, 4], bins=bins)
+
+
+@pytest.mark.parametrize("test", [fs.compare, fs.ad_test, fs.energy_test])
+def test_a_histogram_is_never_taken_for_events(test, rng):
+    with pytest.raises(fs.InputError, match="chi2_test takes histograms"):
+        test(histogram(rng.random(100)), histogram(rng.random(300)))
+
+
+def test_drawing_counts_gives_the_hypergeometric_tail():
+    a, b = np.arange(40) < 5, np.arange(100_000) < 4000
+    result = fs.chi2_test(a, b, bins=np.array(2), method=fs.Permutation(9999), rng=1)
+    assert abs(result.pvalue - hypergeometric_tail(5, 4000, 40, 100_000)) < 4 * result.pvalue_error

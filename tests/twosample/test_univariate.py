@@ -139,3 +139,16 @@ def test_watson_ignores_where_the_circle_is_cut(rng):
 def test_several_variables_are_refused():
     with pytest.raises(fs.InputError, match="takes one variable"):
         fs.ks_test(np.eye(3), np.eye(3))
+
+
+def test_discrete_angles_stay_tied_across_the_cut(rng):
+    x, y = (30.0 * rng.integers(low, low + 12, 3000) for low in (-6, 0))
+    assert fs.watson_test(np.radians(x), np.radians(y)).statistic == pytest.approx(
+        fs.watson_test(x, y, period=360).statistic
+    )
+
+
+@pytest.mark.parametrize("test", [fs.ks_test, fs.ad_test, fs.knn_test])
+def test_a_few_events_far_from_much_weighted_simulation_are_seen(test, rng):
+    simulated = fs.Sample(rng.normal(size=5000), weights=rng.uniform(0.5, 1.5, 5000))
+    assert test(rng.normal(10, 1, 30), simulated, method=fs.Multiplier(999), rng=1).pvalue <= 1e-3

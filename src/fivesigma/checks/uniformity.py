@@ -31,6 +31,7 @@ MIN_PVALUES = 10
 _FLAT_ABOVE = 0.01
 _MIN_EXPECTED = 5
 _RETRIES = 3
+_SMALLEST_SHARE = 0.02
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -98,13 +99,19 @@ def check_uniform(pvalues: ArrayLike) -> Uniformity:
     bridge = np.minimum.outer(grid, grid) - np.outer(grid, grid)
     scales = np.linalg.eigvalsh(bridge * np.outer(weights, weights))
     log_pvalue = ChiSquareMixture(scales, np.ones(len(grid))).log_tail(statistic - scales.sum())
+    diagnosis: Diagnosis = "spike"
     counts = np.diff(np.concatenate([[0.0], below, [count]]))
+    if log_pvalue <= math.log(_FLAT_ABOVE):
+        diagnosis = diagnose(edges, counts)
+    # The grid cannot tell 1e-12 from 0.001, so the smallest p-value gets a small share of its own.
+    log_smallest = math.log(max(values.min(), 1e-300) * count / _SMALLEST_SHARE)
+    log_pvalue = min(0.0, log_pvalue - math.log1p(-_SMALLEST_SHARE), log_smallest)
     return Uniformity(
         statistic=statistic,
         pvalue=math.exp(max(log_pvalue, LOG_BOUND)),
         log_pvalue=max(log_pvalue, LOG_BOUND),
         is_bound=log_pvalue < LOG_BOUND,
-        diagnosis="flat" if log_pvalue > math.log(_FLAT_ABOVE) else diagnose(edges, counts),
+        diagnosis="flat" if log_pvalue > math.log(_FLAT_ABOVE) else diagnosis,
         pvalues=read_only(values),
     )
 

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from fivesigma.core.arrays import Array, Indices
+from fivesigma.core.conversion import as_column, column_keys, same_precision
 from fivesigma.core.errors import InputError
 from fivesigma.core.pairing import find_name
 from fivesigma.core.sample import Sample
@@ -15,6 +17,7 @@ from fivesigma.core.sample import Sample
 MAX_DISCRETE_VALUES = 20
 _MAX_CATEGORIES = 200
 _RARE = 5
+_COUNTER_ROWS = 20
 _BOOKKEEPING = re.compile(
     r"(.*[_. ])?(run|event|evt|ev|lumi|luminosity|entry|row)[_ ]?(block|section)?[_ ]?"
     r"(number|num|no|nr|id|idx|index)|(run|event|evt|lumi|entry|row)[_ ]?(block|section)?"
@@ -39,6 +42,36 @@ class Column:
     categories: Categories | None
 
 
+def usable_tables(a: Any, b: Any, asked: Sequence[str] | None) -> tuple[Any, Any, list[str]]:
+    """Tables without the columns that will not be compared, whose faults then do not matter."""
+    keys = [s.table if isinstance(s, Sample) else column_keys(s) for s in (a, b)]
+    if keys[0] is None or keys[1] is None:
+        return a, b, []
+    names = [[*map(str, each)] for each in (keys[0], keys[1])]
+    tables, dropped = [], dict[str, str]()
+    for events, own, others in zip((a, b), (keys[0], keys[1]), names[::-1], strict=True):
+        kept = {}
+        for key in () if isinstance(events, Sample) else own:
+            if asked is not None:
+                if find_name(str(key), list(asked)):
+                    kept[key] = events[key]
+            elif find_name(str(key), others) is None:
+                dropped[str(key)] = "in one sample only"
+            elif _is_flat(events[key]):
+                kept[key] = events[key]
+            else:
+                dropped[str(key)] = "jagged, or neither numbers nor categories"
+        tables.append(kept or events)
+    return tables[0], tables[1], [f"Left out ({why}): {name}." for name, why in dropped.items()]
+
+
+def _is_flat(data: Any) -> bool:
+    try:
+        return as_column(data, "").ndim == 1
+    except InputError:
+        return False
+
+
 def choose_columns(
     a: Sample, b: Sample, asked: Sequence[str] | None
 ) -> tuple[list[Column], list[str]]:
@@ -60,6 +93,8 @@ def choose_columns(
         x, y = first[in_a], second[in_b]
         if (x.dtype.kind == "U") != (y.dtype.kind == "U"):
             raise InputError(f"column {name!r} is text in one sample and numbers in the other.")
+        if x.dtype.kind != "U":
+            x, y = same_precision(x, y)
         column = Column(name, x, y, _categories(x, y))
         if reason := _reason_to_leave_out(column, a, b, is_asked=asked is not None):
             left_out.setdefault(reason, []).append(name)
@@ -82,11 +117,15 @@ def _reason_to_leave_out(column: Column, a: Sample, b: Sample, is_asked: bool) -
     splitting = {name for text in a.cut.keys() ^ b.cut.keys() for name in conditions[text]}
     if column.name.casefold() in splitting:
         return "a cut splits on it"
-    if (
-        _BOOKKEEPING.fullmatch(column.name.strip())
-        or _is_counter(column.a)
-        or _is_counter(column.b)
-    ):
+    for sample, values in ((a, column.a), (b, column.b)):
+        is_copy = any(
+            used is not None and np.array_equal(used, values)
+            for used in (sample.weights, sample.groups)
+        )
+        if len(a.table) > 1 and (is_copy or find_name(column.name, sample.weighted_by)):
+            return "used for weights or groups"
+    is_counter = len(a.table) > 1 and (_is_counter(column.a) or _is_counter(column.b))
+    if is_counter or _BOOKKEEPING.fullmatch(column.name.strip()):
         return "run or event numbers"
     if splitting and categories is not None:
         differences = np.bincount(categories.codes, np.concatenate([a.shares, -b.shares]))
@@ -97,7 +136,7 @@ def _reason_to_leave_out(column: Column, a: Sample, b: Sample, is_asked: bool) -
 
 def _is_counter(values: Array) -> bool:
     """Whole numbers that only ever rise, whatever the column is called."""
-    if values.dtype.kind != "f" or len(values) < 100:
+    if values.dtype.kind != "f" or len(values) < _COUNTER_ROWS:
         return False
     return all(
         np.all(np.diff(part) >= 1) and np.all(part % 1 == 0) for part in (values[:100], values)

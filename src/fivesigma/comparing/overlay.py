@@ -66,7 +66,7 @@ def _edges(column: Column, effective_size: float) -> Floats:
 
 def central_range(values: Floats) -> tuple[float, float]:
     """Without sentinels and far tails, which would squeeze the rest into one bin."""
-    distinct = np.unique(values)
+    distinct = np.unique(values.clip(-1e150, 1e150))
     low, high = np.quantile(distinct, [0.05, 0.95], method="nearest")
     near = distinct[np.abs(distinct - (low + high) / 2) <= 1.3 * (high - low)]
     return (float(near[0]), float(near[-1])) if len(near) > 1 else (low - 0.5, high + 0.5)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fivesigma.comparing.columns import Column, choose_columns
+from fivesigma.comparing.columns import Column, choose_columns, usable_tables
 from fivesigma.comparing.comparison import Comparison, Variable
 from fivesigma.comparing.mapping import map_of
 from fivesigma.comparing.overlay import overlay
@@ -75,14 +75,15 @@ def compare(
     """
     check_method(method)
     seed = Seed.of(rng)
-    first, second = checked_sample(a, "a"), checked_sample(b, "b")
-    if first.columns is None or second.columns is None:  # arrays are matched by position
-        first, second = paired_samples(first, second)
     asked = (
         None if columns is None else [columns] if isinstance(columns, str) else [*map(str, columns)]
     )
     if asked is not None and len(set(asked)) < len(asked):
         raise InputError(f"a column is named twice in {asked}.")
+    a, b, unused = usable_tables(a, b, asked)
+    first, second = checked_sample(a, "a"), checked_sample(b, "b")
+    if first.columns is None or second.columns is None:  # arrays are matched by position
+        first, second = paired_samples(first, second)
     chosen, notes = choose_columns(first, second, asked)
     shared: dict[str, Any] = {"method": method, "exchangeable": exchangeable, "rng": seed.value}
     geometry: dict[str, Any] = {"kernel": kernel, "scale": scale, "engine": engine}
@@ -122,7 +123,7 @@ def compare(
         joint=joint,
         map_pvalue=map_pvalue,
         location=location,
-        notes=(*dropped_notes(first, second), *notes),
+        notes=(*dropped_notes(first, second), *unused, *notes),
         seed=seed.value,
         settings={
             "columns": [column.name for column in chosen],

@@ -1,13 +1,14 @@
 """The χ² distribution's tail, at any depth."""
 
 import math
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 from fivesigma.core.arrays import Floats
+from fivesigma.core.conversion import as_numbers
 from fivesigma.core.errors import InputError, whole_number
 from fivesigma.core.result import Result
 
@@ -47,13 +48,12 @@ def covariance_chi2(
     >>> round(covariance_chi2([1, -1], [0, 0], [[1, 0.5], [0.5, 1]]).statistic, 6)
     4.0
     """
-    try:
-        residuals = np.asarray(observed, dtype=float) - np.asarray(expected, dtype=float)
-        matrix = np.asarray(covariance, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError(
-            "observed, expected and covariance must be arrays of matching size."
-        ) from None
+    tables: list[Any] = [x for x in (observed, expected) if hasattr(x, "iloc")]
+    labels = [list(table.index) for table in tables]
+    measured, predicted = as_numbers(observed, "observed"), as_numbers(expected, "expected")
+    if predicted.shape not in ((), measured.shape) or (labels and labels[0] != labels[-1]):
+        raise InputError("observed and expected must have the same size, and labels in one order.")
+    residuals, matrix = measured - predicted, as_numbers(covariance, "covariance")
     matrix = np.diag(matrix) if matrix.ndim == 1 else matrix
     if residuals.ndim != 1 or not residuals.size or matrix.shape != (len(residuals),) * 2:
         raise InputError(
@@ -62,7 +62,7 @@ def covariance_chi2(
     if not (
         np.isfinite(residuals).all() and np.isfinite(matrix).all() and matrix.diagonal().min() > 0
     ):
-        raise InputError("the values must be finite, and every variance positive.")
+        raise InputError("the values must be finite and not missing, and every variance positive.")
     errors = np.sqrt(matrix.diagonal())
     correlations = matrix / np.outer(errors, errors)
     values, vectors = np.linalg.eigh(correlations)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fivesigma.core.conversion import same_precision
 from fivesigma.core.errors import InputError
 from fivesigma.core.sample import Sample
 
@@ -30,6 +31,18 @@ def paired_samples(a: Any, b: Any) -> tuple[Sample, Sample]:
         )
     for name, sample in (("a", first), ("b", second)):
         _check_size(sample, name)
+    return _in_same_precision(first, second)
+
+
+def _in_same_precision(a: Sample, b: Sample) -> tuple[Sample, Sample]:
+    given = list(zip(a.values.T, b.values.T, strict=True))
+    matched = [same_precision(x, y) for x, y in given]
+    if all(new[0] is old[0] and new[1] is old[1] for new, old in zip(matched, given, strict=True)):
+        return a, b
+    first, second = (
+        sample.with_columns({**dict(zip(sample.names, columns, strict=True)), **sample.text})
+        for sample, columns in zip((a, b), zip(*matched, strict=True), strict=True)
+    )
     return first, second
 
 

@@ -1,19 +1,15 @@
 """A sample of events, checked once at the entrance."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fivesigma.core.arrays import Array, Floats
+from fivesigma.core.conversion import MISSING_TEXT, as_numbers, as_table, check_names
 from fivesigma.core.errors import InputError
-
-_DECIMAL = re.compile(r"\s*[-+]?\d*[.,]\d|\s*[-+]?\d+\s*$")
-
 
 # The conditions of the cut with which a sample was read, and the columns that each uses.
 Cut = Mapping[str, tuple[str, ...]]
@@ -40,6 +36,7 @@ class Sample:
     dropped: int
     text: Mapping[str, Array]
     cut: Cut
+    weighted_by: tuple[str, ...]
 
     def __init__(
         self,
@@ -52,18 +49,19 @@ class Sample:
     ) -> None:
         dropped = 0
         cut: Cut = {}
+        weighted_by: tuple[str, ...] = ()
         if isinstance(events, Sample):
             weights = events.weights if weights is None else weights
             groups = events.groups if groups is None else groups
             values, names, dropped = events.values, events.columns, events.dropped
-            text, cut = events.text, events.cut
+            text, cut, weighted_by = events.text, events.cut, events.weighted_by
         else:
-            values, names, text = _table(events)
+            values, names, text = as_table(events)
         if columns is not None:
             names = tuple(map(str, columns))
-        _check_names(names, values.shape[1])
+        check_names(names, values.shape[1])
         per_event = {
-            "weights": None if weights is None else _numbers(weights, "weights"),
+            "weights": None if weights is None else as_numbers(weights, "weights"),
             "groups": None if groups is None else _event_ids(groups),
         }
         for name, array in per_event.items():
@@ -81,7 +79,7 @@ class Sample:
             object.__setattr__(self, name, None if array is None else _read_only(array, keep))
         object.__setattr__(self, "columns", names)
         object.__setattr__(self, "text", {n: _read_only(t, keep) for n, t in text.items()})
-        with_history(self, dropped, cut)
+        with_history(self, dropped, cut, weighted_by)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -108,25 +106,31 @@ class Sample:
 
     def select(self, columns: Sequence[str], rows: Array | None = None) -> "Sample":
         """These columns, in this order, and optionally only some rows."""
-        table, kept = self.table, slice(None) if rows is None else rows
+        table = self.table
         if unknown := [name for name in columns if name not in table]:
             raise InputError(f"no column {unknown[0]!r}; the columns are: {', '.join(table)}.")
+        return self.with_columns({name: table[name] for name in columns}, rows)
+
+    def with_columns(self, table: Mapping[str, Array], rows: Array | None = None) -> "Sample":
+        """Other columns for the same events, with their weights and groups."""
+        kept = slice(None) if rows is None else rows
         chosen = Sample(
-            {name: table[name][kept] for name in columns},
+            {name: values[kept] for name, values in table.items()},
             weights=None if self.weights is None else self.weights[kept],
             groups=None if self.groups is None else self.groups[kept],
         )
-        return with_history(chosen, self.dropped, self.cut)
+        return with_history(chosen, self.dropped, self.cut, self.weighted_by)
 
     def __repr__(self) -> str:
         effective = "" if self.weights is None else f", {self.effective_size:,.1f} effective"
         return f"Sample({len(self):,} events{effective}; columns {', '.join(self.table)})"
 
 
-def with_history(sample: Sample, dropped: int, cut: Cut) -> Sample:
+def with_history(sample: Sample, dropped: int, cut: Cut, weighted_by: tuple[str, ...]) -> Sample:
     """Records how a sample that was just made came about."""
     object.__setattr__(sample, "dropped", dropped)
     object.__setattr__(sample, "cut", cut)
+    object.__setattr__(sample, "weighted_by", weighted_by)
     return sample
 
 
@@ -138,89 +142,12 @@ def effective_size(weights: Floats) -> float:
     return float(scaled.sum() ** 2 / (scaled @ scaled))
 
 
-def _table(events: Any) -> tuple[Floats, tuple[str, ...] | None, Mapping[str, Array]]:
-    keys = _column_keys(events)
-    if keys is None:
-        values = _numbers(events, "the events")
-        if values.ndim not in (1, 2) or 0 in values.shape[1:]:
-            raise InputError(f"the events have shape {values.shape}; give (n,) or (n, D).")
-        return values[:, None] if values.ndim == 1 else values, None, {}
-    if not keys:
-        raise InputError("the table has no columns.")
-    _check_names(tuple(map(str, keys)), len(keys))
-    arrays = {str(key): _column(events[key], f"column {str(key)!r}") for key in keys}
-    count = next(iter(arrays.values())).size
-    for name, array in arrays.items():
-        if array.shape != (count,):
-            raise InputError(
-                f"column {name!r} has shape {array.shape}; every column needs one value "
-                "for each event."
-            )
-    text = {name: array for name, array in arrays.items() if array.dtype.kind == "U"}
-    numeric = [array for name, array in arrays.items() if name not in text]
-    values = np.stack(numeric) if numeric else np.empty((0, count))
-    return values.T, tuple(name for name in arrays if name not in text), text
-
-
-def _column(data: Any, what: str) -> Array:
-    try:
-        return _numbers(data, what)
-    except InputError:
-        if isinstance(data, str) or not hasattr(data, "__iter__"):
-            raise
-        first = data[:200].to_pylist() if hasattr(data, "to_pylist") else list(islice(data, 200))
-        words = [item for item in first if isinstance(item, str | bytes)]
-        # Numbers that arrived as text are a reading mistake, not categories.
-        if not words or 2 * sum(bool(_DECIMAL.match(str(word))) for word in words) > len(words):
-            raise
-    return np.asarray(data).astype(str)
-
-
-def _column_keys(events: Any) -> list[Any] | None:
-    if isinstance(events, Mapping):
-        return list(events)
-    if isinstance(events, np.ndarray):
-        return list(events.dtype.names) if events.dtype.names else None
-    for attribute in ("column_names", "columns", "fields"):  # Arrow, DataFrames, awkward
-        if hasattr(events, attribute):
-            return list(getattr(events, attribute)) or None
-    return None
-
-
-def _numbers(data: Any, what: str) -> Floats:
-    try:
-        # Missing entries, masked in numpy or None in awkward, must not pass as numbers.
-        is_awkward = hasattr(data, "layout") and hasattr(data, "to_numpy")
-        array = np.asanyarray(data.to_numpy() if is_awkward else data)
-        is_text = array.dtype.kind == "O" and any(isinstance(x, str) for x in array.flat[:100])
-        if array.dtype.kind in "biufO" and not is_text:
-            return np.asarray(np.ma.filled(array.astype(np.float64, copy=False), np.nan))
-    except (TypeError, ValueError):
-        pass
-    raise InputError(
-        f"{what} must be real numbers, one for each event, not text or lists of varying "
-        "length; select numeric columns, or reduce each list to one number."
-    )
-
-
 def _event_ids(groups: ArrayLike) -> Array:
     ids = np.asarray(groups)
-    missing = (
-        np.isin(ids.astype(str), ("None", "nan", "<NA>")) if ids.dtype == object else ids != ids
-    )
+    missing = np.isin(ids.astype(str), MISSING_TEXT) if ids.dtype == object else ids != ids
     if np.any(missing):
         raise InputError(f"groups has {int(missing.sum())} missing IDs; give each event an ID.")
     return ids.astype(str) if ids.dtype.kind == "O" else ids
-
-
-def _check_names(names: tuple[str, ...] | None, count: int) -> None:
-    if names is None:
-        return
-    if len(names) != count:
-        raise InputError(f"{len(names)} column names were given for {count} columns.")
-    for name in names:
-        if names.count(name) > 1:
-            raise InputError(f"column {name!r} appears twice; rename or remove one.")
 
 
 def _finite_rows(

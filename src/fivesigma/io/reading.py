@@ -45,6 +45,7 @@ def read(
     parts: list[list[Array]] = []
     total, has_names = 0, True
     selection: Cut = {}
+    weighted_by: tuple[str, ...] = ()
     with progress("Reading", len(files)) as advance:
         for file in files:
             with file.opened() as source:
@@ -52,6 +53,8 @@ def read(
                     wanted, has_names = _flat_columns(source, extras), source.has_names
                 outputs = [*wanted, *extras[len(ids) :], *ids]
                 total += _read_source(source, outputs, cut, parts, advance)
+                if weights is not None:
+                    weighted_by = tuple(expression(weights, source.kinds).columns)
                 if cut is not None:
                     selection = expression(cut, source.kinds).conditions
     where = files[0].path if len(files) == 1 else f"{files[0].path} and {len(files) - 1} more"
@@ -74,7 +77,7 @@ def read(
         )
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
-    return with_history(sample, sample.dropped, selection)
+    return with_history(sample, sample.dropped, selection, weighted_by)
 
 
 def expression(text: str, kinds: Mapping[str, Kind]) -> Expression:

@@ -4,15 +4,13 @@ import math
 
 import numpy as np
 
-from fivesigma.core.arrays import Array, Floats, slices
+from fivesigma.core.arrays import Floats, slices
 from fivesigma.core.progress import progress
-from fivesigma.core.threads import threaded_map
 from fivesigma.null.scan import Scan
 from fivesigma.null.statistic import Tail
 
 # Every draw is counted, but only this many are kept for the result.
 KEPT_DRAWS = 1_000_000
-_LABELS_PER_TASK = 1 << 20
 # Listing the states takes memory: no more labels than this.
 _LISTED_LABELS = 1 << 28
 
@@ -38,24 +36,20 @@ class Draws:
     def enumerate(self) -> Tail:
         states = self._statistic.labels.every_state()
         for part in slices(len(states), self._statistic.batch):
-            self._add(states[part])
+            self._add(self._statistic.evaluate(states[part]))
         pvalue = max(self.reached, 1) / self.count
         return Tail(pvalue, math.log(pvalue), 0.0, "exact", self.count)
 
     def extend(self, total: int) -> Tail:
-        labels = self._statistic.labels
-        step = max(1, _LABELS_PER_TASK // labels.size)
         with progress("Resampling", max(0, total - self.count)) as advance:
             for batch in slices(total, self._statistic.batch, self.count):
-                parts = slices(batch.stop, step, batch.start)
-                self._add(np.vstack(list(threaded_map(lambda p: labels.draw(self._key, p), parts))))
+                self._add(self._statistic.drawn(self._key, batch))
                 advance(batch.stop - batch.start)
         pvalue = (1 + self.reached) / (1 + self.count)
         rel_error = math.sqrt((1 - pvalue) / (pvalue * self.count))
         return Tail(pvalue, math.log(pvalue), rel_error, "sampled", self.count, not self.reached)
 
-    def _add(self, states: Array) -> None:
-        values = self._statistic.evaluate(states)
+    def _add(self, values: Floats) -> None:
         if self.count < KEPT_DRAWS:
             self._kept.append(values)
         self.count += len(values)

@@ -71,7 +71,9 @@ def evidence_ratio(terms: Terms) -> float:
     tilt = _maximiser(flip_slopes, total, math.inf)
     sizes = np.abs(tilt * y)
     by_flips = tilt * total - (sizes + np.log1p(np.exp(-2 * sizes)) - math.log(2)).sum()
-    return float(by_likelihood / by_flips)
+    # For terms of one size it cannot pass z² log 2. Beyond that it only counts tiny terms that
+    # all have the same sign, which the statistic does not feel.
+    return float(by_likelihood / min(by_flips, total**2 * math.log(2)))
 
 
 def _maximiser(slopes: Callable[[float], tuple[float, float]], start: float, limit: float) -> float:

@@ -28,6 +28,7 @@ _TAIL_WORK = 6e10
 # Where labels are this far from Gaussian, tilting can miss part of the tail without showing it.
 _TILTING_LIMIT = 1.5
 _SCOUTING_DRAWS = 4999
+_FEWEST_SPLITTING_STEPS = 15_000
 _SHOWN_DRAWS = 1000
 
 
@@ -121,9 +122,8 @@ def _further(
         needed = _needed(draws, rel_error)
         if needed * cost <= _CHEAP_WORK or needed <= 30 / rel_error**2:
             return draws.extend(needed)
-    max_draws = max(
-        4000, int(_TAIL_WORK * (0.1 / rel_error) ** 2 / (cost + 2 * scan.statistic.labels.size))
-    )
+    affordable = _TAIL_WORK * (0.1 / rel_error) ** 2 / (cost + 2 * scan.statistic.labels.size)
+    max_draws = max(4000, int(affordable))
     tail, may_be_near = scan.statistic.far_formula(), True
     if scan.spectra:
         spectral = spectral or spectral_tail(scan)
@@ -136,4 +136,7 @@ def _further(
         draws.extend(min(_SCOUTING_DRAWS, max_draws))
         if draws.reached >= 4:
             tail = draws.extend(min(_needed(draws, rel_error), max_draws))
+    if tail is None and asked_error is None and affordable < _FEWEST_SPLITTING_STEPS:
+        note = "A far tail would take long with this many events; method=fs.Tilted(0.3) goes on."
+        tail = replace(draws.extend(max_draws), notes=(note,))
     return tail or splitting_tail(scan, asked_error, max_draws)

@@ -8,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fivesigma.core.arrays import Array, Floats
+from fivesigma.core.arrays import Array, Floats, slices
+from fivesigma.core.threads import threaded_map
 from fivesigma.null.labels import Labels
 
 
@@ -83,6 +84,12 @@ class Statistic(ABC):
     @abstractmethod
     def evaluate(self, states: Array) -> Floats:
         """Shape (draws, members)."""
+
+    def drawn(self, key: np.uint64, draws: slice) -> Floats:
+        """`evaluate` for these draws from the null."""
+        parts = slices(draws.stop, max(1, (1 << 20) // self.labels.size), draws.start)
+        states = threaded_map(lambda part: self.labels.draw(key, part), parts, "Drawing")
+        return self.evaluate(np.vstack(list(states)))
 
     def observed(self, coarse: bool = False) -> Floats:
         """Each member's value. Unless `coarse`, it must be computed as `evaluate` would."""

@@ -62,13 +62,28 @@ class BinnedStatistic(Statistic):
         labels = self.labels
         if self.design.is_plain:
             _count(states, self.cells, out)
-            out -= self.measure * (labels.mean * labels.size)
-            out *= self.amplitudes[0] / labels.deviation
-            return out
+            return self._of_counts(out)
         add_charges(states, self._units, self.amplitudes, labels.mean, self.cells, out)
         out -= out.sum(axis=1, keepdims=True) * self.measure
         out /= labels.deviation
         return out
+
+    def _of_counts(self, counts: Floats) -> Floats:
+        counts -= self.measure * (self.labels.mean * self.labels.size)
+        counts *= self.amplitudes[0] / self.labels.deviation
+        return counts
+
+    def drawn(self, key: np.uint64, draws: slice) -> Floats:
+        size = self.labels.size
+        if not self.design.is_plain or size < 20_000 + 200 * self.count:
+            return super().drawn(key, draws)
+        # Full cells: drawing their counts is far quicker than labelling every event.
+        totals, marked = np.rint(self.measure * size).astype(int), round(self.labels.mean * size)
+        streams = (np.random.default_rng([int(key), i]) for i in range(draws.start, draws.stop))
+        counts = np.array(
+            [rng.multivariate_hypergeometric(totals, marked) for rng in streams], float
+        )
+        return np.asarray(self.of_charges(self._of_counts(counts))[:, None] - self.offset)
 
     @cached_property
     def _units(self) -> Indices:

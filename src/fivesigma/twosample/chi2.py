@@ -7,6 +7,7 @@ import numpy as np
 
 from fivesigma.core.arrays import Floats
 from fivesigma.core.chi_square import chi2_result
+from fivesigma.core.conversion import is_histogram
 from fivesigma.core.errors import InputError
 from fivesigma.core.result import Result
 from fivesigma.core.seeds import RngLike
@@ -82,7 +83,7 @@ def _test(
     exchangeable: bool,
     rng: RngLike,
 ) -> Result:
-    if histograms.is_histogram(a) or histograms.is_histogram(b):
+    if is_histogram(a) or is_histogram(b):
         sides = histograms.contents(a, "a"), histograms.contents(b, "b")
         bounds = histograms.shared_bounds(a, b)
         if sum(histograms.entries(*side).sum() for side in sides) > histograms.MAX_ENTRIES:
@@ -92,6 +93,8 @@ def _test(
         cells = np.concatenate(call.one_variable()).astype(np.intp)
         return binned_test(kind, call, Bins(cells, bounds, sides[0][0].shape), None, {})
     call = Call.checked(a, b, method, exchangeable, rng)
+    if hasattr(bins, "tolist"):  # arrays, Series and numpy's numbers
+        bins = bins.tolist()
     points = np.hstack([call.a.values.T, call.b.values.T])
     found = find_bins(points, bins)
     notes: tuple[str, ...] = ()

@@ -5,16 +5,13 @@ from typing import Any
 import numpy as np
 
 from fivesigma.core.arrays import Floats
+from fivesigma.core.conversion import is_histogram
 from fivesigma.core.errors import InputError
 from fivesigma.core.sample import Sample
 from fivesigma.twosample.binning import grid_bounds
 
 # With more entries than this, no events are made, and each bin must be full enough to be Gaussian.
 MAX_ENTRIES = 20_000_000
-
-
-def is_histogram(data: object) -> bool:
-    return all(hasattr(data, name) for name in ("axes", "values", "variances", "kind"))
 
 
 def contents(histogram: Any, name: str) -> tuple[Floats, Floats]:
@@ -44,15 +41,27 @@ def contents(histogram: Any, name: str) -> tuple[Floats, Floats]:
 
 def shared_bounds(a: Any, b: Any) -> Floats:
     first, second = ([list(axis) for axis in histogram.axes] for histogram in (a, b))
-    if first != second:
-        raise InputError("the histograms have different axes; fill both with the same bins.")
-    edges = [
-        np.append(*np.transpose(bins))[[*range(len(bins)), -1]]
-        if isinstance(bins[0], tuple)
-        else np.arange(len(bins) + 1.0)  # categories
-        for bins in first
-    ]
+    edges = [_edges(bins) for bins in first]
+    is_same = [len(bins) for bins in first] == [len(bins) for bins in second] and all(
+        own == other
+        or (
+            isinstance(own[0], tuple)
+            and np.allclose(each, _edges(other), 0, 1e-6 * np.diff(each).min())
+        )
+        for own, other, each in zip(first, second, edges, strict=True)
+    )
+    if not is_same:
+        raise InputError(
+            "the histograms have different axes; give both the same bins, in one order."
+        )
     return grid_bounds(edges)
+
+
+def _edges(bins: list[Any]) -> Floats:
+    if isinstance(bins[0], tuple):
+        return np.array([low for low, _ in bins] + [bins[-1][1]], float)
+    is_integer_axis = isinstance(bins[0], int) and bins == list(range(bins[0], bins[0] + len(bins)))
+    return np.arange(len(bins) + 1.0) + (bins[0] if is_integer_axis else 0)
 
 
 def entries(sums: Floats, squares: Floats) -> Floats:

@@ -93,7 +93,9 @@ def watson_test(
             f"the angles span {span:.4g}, over two periods of {turn:.4g}; for degrees give "
             "period=360, or else wrap them first."
         )
-    result = _test(call, "watson", angles[0] % turn, angles[1] % turn)
+    # Rounded, so that an angle and the same one a turn later stay tied.
+    first, second = (np.round(each / turn % 1, 11) % 1 for each in angles)
+    result = _test(call, "watson", first, second)
     return replace(result, effect_size=None, settings={**result.settings, "period": turn})
 
 

@@ -1,0 +1,122 @@
+"""From whatever holds a user's events to arrays of numbers and of text."""
+
+import re
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from fivesigma.core.arrays import Array, Floats
+from fivesigma.core.errors import InputError
+
+_DECIMAL = re.compile(r"\s*[-+]?\d*[.,]\d|\s*[-+]?\d+\s*$")
+# How None, NaN and pandas' NA come out as text.
+MISSING_TEXT = ("None", "nan", "<NA>")
+
+
+def is_histogram(data: object) -> bool:
+    return all(hasattr(type(data), name) for name in ("values", "variances", "kind"))
+
+
+def as_table(events: Any) -> tuple[Floats, tuple[str, ...] | None, Mapping[str, Array]]:
+    if is_histogram(events):
+        raise InputError(
+            "this is a histogram, and events are needed; fs.chi2_test takes histograms."
+        )
+    keys = column_keys(events)
+    if keys is None:
+        values = as_numbers(events, "the events")
+        if values.ndim not in (1, 2) or 0 in values.shape[1:]:
+            raise InputError(f"the events have shape {values.shape}; give (n,) or (n, D).")
+        return values[:, None] if values.ndim == 1 else values, None, {}
+    if not keys:
+        raise InputError("the table has no columns.")
+    check_names(tuple(map(str, keys)), len(keys))
+    arrays = {str(key): as_column(events[key], f"column {str(key)!r}") for key in keys}
+    count = next(iter(arrays.values())).size
+    for name, array in arrays.items():
+        if array.shape != (count,):
+            raise InputError(
+                f"column {name!r} has shape {array.shape}; every column needs one value "
+                "for each event."
+            )
+    text = {name: array for name, array in arrays.items() if array.dtype.kind == "U"}
+    numeric = [array for name, array in arrays.items() if name not in text]
+    values = np.stack(numeric) if numeric else np.empty((0, count))
+    return values.T, tuple(name for name in arrays if name not in text), text
+
+
+def as_column(data: Any, what: str) -> Array:
+    """Numbers, or text with "" for what is missing."""
+    try:
+        return as_numbers(data, what)
+    except InputError:
+        if isinstance(data, str) or not hasattr(data, "__iter__"):
+            raise
+        items = data.to_pylist() if hasattr(data, "to_pylist") else data
+        words = list(islice((item for item in items if isinstance(item, str | bytes)), 200))
+        # Numbers that arrived as text are a reading mistake, not categories.
+        if not words or 2 * sum(bool(_DECIMAL.match(str(word))) for word in words) > len(words):
+            raise
+    text = np.asarray(data).astype(str)
+    return np.where(np.isin(text, MISSING_TEXT), "", text)
+
+
+def column_keys(events: Any) -> list[Any] | None:
+    if isinstance(events, Mapping):
+        return list(events)
+    if isinstance(events, np.ndarray):
+        return list(events.dtype.names) if events.dtype.names else None
+    for attribute in ("column_names", "columns", "fields"):  # Arrow, DataFrames, awkward
+        if hasattr(events, attribute):
+            return list(getattr(events, attribute)) or None
+    return None
+
+
+def as_numbers(data: Any, what: str) -> Floats:
+    try:
+        # Missing entries, masked in numpy or None in awkward, must not pass as numbers.
+        is_awkward = hasattr(data, "layout") and hasattr(data, "to_numpy")
+        array = np.asanyarray(data.to_numpy() if is_awkward else data)
+        is_text = array.dtype.kind == "O" and any(isinstance(x, str) for x in array.flat[:100])
+        if array.dtype.kind in "biufO" and not is_text:
+            return np.asarray(np.ma.filled(array.astype(np.float64, copy=False), np.nan))
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f"{what} must be real numbers, one for each event, not text or lists of varying "
+        "length; select numeric columns, or reduce each list to one number."
+    )
+
+
+def check_names(names: tuple[str, ...] | None, count: int) -> None:
+    if names is None:
+        return
+    if len(names) != count:
+        raise InputError(f"{len(names)} column names were given for {count} columns.")
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"column {name!r} appears twice; rename or remove one.")
+
+
+def same_precision(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """If one was stored in single precision and has ties, the other rounded likewise.
+
+    Otherwise 0.1 from a ROOT file and 0.1 from a CSV file would be two different values.
+    """
+    glances = [each[:: len(each) // 2048 + 1] for each in (x, y)]
+    with np.errstate(over="ignore"):
+        is_single = [bool(np.all(glance.astype(np.float32) == glance)) for glance in glances]
+        if is_single[0] == is_single[1]:
+            return x, y
+        single, double = (glances[0], y) if is_single[0] else (glances[1], x)
+        rounded = double.astype(np.float32).astype(float)
+    values, counts = np.unique(single, return_counts=True)
+    tied = values[(counts > 1) & (values % 1 != 0)]
+    if (
+        not np.isfinite(rounded).all()
+        or not np.isin(rounded[:: len(rounded) // 2048 + 1], tied).any()
+    ):
+        return x, y
+    return (x, rounded) if is_single[0] else (rounded, y)
