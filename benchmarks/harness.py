@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from multiprocessing import get_context
 
 # After the first run, which fills caches: repeat until this many runs or seconds.
-RUNS, SECONDS = 9, 6.0
+RUNS, SECONDS = 9, 3.0
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Timing:
 def best_time(call):
     call()
     times = []
-    while len(times) < 2 or (len(times) < RUNS and sum(times) < SECONDS):
+    while len(times) < RUNS and sum(times) < SECONDS:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

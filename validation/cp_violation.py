@@ -26,7 +26,7 @@ def _pvalues(phases, rng):
 
 
 def run(count):
-    count //= 10
+    count //= 12
     header = ("phases", "default scan", "log kernel", "best Gaussian", "χ², 5² to 40² bins", "kNN")
     table = Table(
         f"Power at 5% on the toy Dalitz model, {SIZE:,} events a sample ({count} toys)", *header

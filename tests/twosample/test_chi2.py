@@ -5,7 +5,7 @@ from scipy import stats
 
 import fivesigma as fs
 from fivesigma.twosample import histograms
-from validation.models import hypergeometric_tail
+from validation.models import hypergeometric_tail, reweighted
 
 EDGES = np.linspace(0, 1, 9)
 
@@ -149,3 +149,11 @@ def test_drawing_counts_gives_the_hypergeometric_tail():
     a, b = np.arange(40) < 5, np.arange(100_000) < 4000
     result = fs.chi2_test(a, b, bins=np.array(2), method=fs.Permutation(9999), rng=1)
     assert abs(result.pvalue - hypergeometric_tail(5, 4000, 40, 100_000)) < 4 * result.pvalue_error
+
+
+def test_sparse_bins_of_reweighted_simulation_are_calibrated(rng):
+    options = {"bins": 150, "method": fs.Multiplier(99), "rng": rng}
+    pvalues = [
+        fs.chi2_test(*reweighted(rng, shift=1.0, n=200), **options).pvalue for _ in range(200)
+    ]
+    assert stats.binomtest(sum(p <= 0.1 for p in pvalues), 200, 0.1).pvalue > 1e-3

@@ -99,7 +99,7 @@ class BinnedStatistic(Statistic):
     def evaluate(self, states: Array) -> Floats:
         parts = slices(len(states), _CHARGES_PER_TASK * 8 // (8 * self.count + len(self.cells)) + 1)
         values = threaded_map(lambda part: self.of_states(states[part]), parts, "Resampling")
-        return np.concatenate(list(values))[:, None] - self.offset
+        return np.asarray(np.concatenate(list(values))[:, None] - self.offset)
 
 
 class BinnedForm(BinnedStatistic):

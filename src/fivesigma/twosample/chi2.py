@@ -91,7 +91,8 @@ def _test(
         first, second = (histograms.as_events(*side) for side in sides)
         call = Call.checked(first, second, method, exchangeable, rng)
         cells = np.concatenate(call.one_variable()).astype(np.intp)
-        return binned_test(kind, call, Bins(cells, bounds, sides[0][0].shape), None, {})
+        centres = np.nan_to_num(bounds.mean(axis=2)).T[:, cells]
+        return _of_bins(kind, call, Bins(cells, bounds, sides[0][0].shape), centres, {})
     call = Call.checked(a, b, method, exchangeable, rng)
     if hasattr(bins, "tolist"):  # arrays, Series and numpy's numbers
         bins = bins.tolist()
@@ -109,12 +110,12 @@ def _test(
         call = Call.checked(first, second, method, exchangeable, call.seed.value)
         found, points = replace(found, cells=found.cells[inside]), points[:, inside]
     listed = bins if np.isscalar(bins) else [np.asarray(axis).tolist() for axis in bins]  # type: ignore[union-attr]
-    result = binned_test(kind, call, found, points, {"bins": listed})
+    result = _of_bins(kind, call, found, points, {"bins": listed})
     return replace(result, notes=(*notes, *result.notes))
 
 
-def binned_test(
-    kind: Kind, call: Call, bins: Bins, points: Floats | None, settings: dict[str, Any]
+def _of_bins(
+    kind: Kind, call: Call, bins: Bins, points: Floats, settings: dict[str, Any]
 ) -> Result:
     with workers():
         design = call.design(points)

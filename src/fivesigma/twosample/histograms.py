@@ -68,7 +68,10 @@ def entries(sums: Floats, squares: Floats) -> Floats:
     """About how many events filled each bin: its effective count, or more where weights cancel."""
     typical = squares.sum() / np.abs(sums).sum()
     effective = sums**2 / np.where(squares > 0, squares, 1.0)
-    cancelled = np.abs(sums) < 0.5 * squares / typical
+    # Positive weights cannot give under one effective event. Without that sign, a bin of few
+    # effective events holds heavy ones.
+    has_negative = np.any((sums < 0) | ((effective < 1 - 1e-9) & (squares > 0)))
+    cancelled = has_negative & (np.abs(sums) < 0.5 * squares / typical)
     needed = np.where(cancelled, np.maximum(squares / typical**2, effective), effective)
     counts = np.ceil(needed - 1e-9)
     return np.where(np.abs(counts - effective) > 1e-9, np.maximum(counts, 2), counts) * (

@@ -16,6 +16,8 @@ from fivesigma.twosample.binned import BinnedForm, BinnedStatistic
 
 # With this many bins, they are as good as independent.
 _MANY_BINS = 20
+# Effective events that the smaller sample is expected to have in a bin.
+_FULL_BIN = 10
 
 
 def pull_errors(variances: Floats, measure: Floats) -> Floats:
@@ -43,7 +45,13 @@ def bin_variances(statistic: BinnedStatistic) -> Floats:
     if not isinstance(statistic.labels, SignFlips):
         return statistic.variances
     sides = [(sign * statistic.amplitudes).clip(0) for sign in (1, -1)]
-    return predicted_variances([(statistic.sums(a), statistic.sums(a * a)) for a in sides])
+    predicted = predicted_variances([(statistic.sums(a), statistic.sums(a * a)) for a in sides])
+    # That depends on which sample the events are from, which flips cannot imitate, and the bias
+    # adds up over sparse bins. There the variance is shared out by the count of pooled events.
+    shares = np.bincount(statistic.cells, minlength=statistic.count) / len(statistic.cells)
+    needed = max(_FULL_BIN, 3 * math.sqrt(np.count_nonzero(shares)))
+    is_full = shares * min(statistic.design.effective_sizes) >= needed
+    return np.where(is_full, predicted, shares * statistic.variances.sum())
 
 
 class ChiSquare(BinnedForm):
