@@ -10,7 +10,7 @@ import numpy as np
 from fivesigma.core.arrays import Array, Indices
 from fivesigma.core.conversion import as_column, column_keys, same_precision
 from fivesigma.core.errors import InputError
-from fivesigma.core.pairing import find_name
+from fivesigma.core.pairing import find_name, left_out_notes
 from fivesigma.core.sample import Sample
 
 # A column with no more distinct values than this, each seen many times, is discrete.
@@ -62,7 +62,7 @@ def usable_tables(a: Any, b: Any, asked: Sequence[str] | None) -> tuple[Any, Any
             else:
                 dropped[str(key)] = "jagged, or neither numbers nor categories"
         tables.append(kept or events)
-    return tables[0], tables[1], [f"Left out ({why}): {name}." for name, why in dropped.items()]
+    return tables[0], tables[1], left_out_notes(dropped)
 
 
 def _is_flat(data: Any) -> bool:
@@ -78,7 +78,7 @@ def choose_columns(
     """The columns, and notes on those left out."""
     first, second = a.table, b.table
     names = [*first, *(n for n in second if find_name(n, list(first)) is None)]
-    left_out: dict[str, list[str]] = {}
+    left_out: dict[str, str] = {}
     columns = []
     for name in names if asked is None else asked:
         in_a, in_b = find_name(name, list(first)), find_name(name, list(second))
@@ -88,7 +88,7 @@ def choose_columns(
                 raise InputError(
                     f"sample {side} has no column {name!r}; it has: {', '.join(table)}."
                 )
-            left_out.setdefault("in one sample only", []).append(name)
+            left_out[name] = "in one sample only"
             continue
         x, y = first[in_a], second[in_b]
         if (x.dtype.kind == "U") != (y.dtype.kind == "U"):
@@ -97,10 +97,10 @@ def choose_columns(
             x, y = same_precision(x, y)
         column = Column(name, x, y, _categories(x, y))
         if reason := _reason_to_leave_out(column, a, b, is_asked=asked is not None):
-            left_out.setdefault(reason, []).append(name)
+            left_out[name] = reason
         else:
             columns.append(column)
-    notes = [f"Left out ({reason}): {', '.join(names)}." for reason, names in left_out.items()]
+    notes = left_out_notes(left_out)
     if not columns:
         raise InputError(f"no column is left to compare; name the columns. {' '.join(notes)}")
     return columns, notes

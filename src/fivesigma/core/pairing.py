@@ -74,6 +74,14 @@ def check_effective_sizes(sizes: tuple[float, float]) -> None:
             )
 
 
+def left_out_notes(reasons: dict[str, str]) -> list[str]:
+    """One note for each reason, from each column's."""
+    return [
+        f"Left out ({why}): {', '.join(name for name in reasons if reasons[name] == why)}."
+        for why in dict.fromkeys(reasons.values())
+    ]
+
+
 def dropped_notes(a: Sample, b: Sample) -> list[str]:
     named = (("a", a), ("b", b))
     return [
