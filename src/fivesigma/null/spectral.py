@@ -19,7 +19,7 @@ _ALWAYS_CHECKED = -log_from_sigma(3.0)
 # A result this far past the bound stays past it, if the null is right to half the margin.
 _GROSS_MARGIN = 8.0
 _SHARP_ENOUGH = 0.07
-_TRIALS_ERROR = 0.05
+_TRIALS_ERROR = 0.08
 
 
 @dataclass(frozen=True)
