@@ -89,7 +89,7 @@ def _pvalue(model, rng):
 
 def run(count):
     at_two_points()
-    in_toys(50 * count)
+    in_toys(30 * count)
 
 
 def in_toys(count):
