@@ -12,10 +12,17 @@ import fivesigma as fs
 from fivesigma.datasets import toy_dalitz
 
 PUBLIC = """
-Asymptotic Bootstrap Comparison InputError Location Multiplier Permutation Result Sample Tilted
-Uniformity ad_test bootstrap calibrate check_uniform chi2_test compare covariance_chi2 cvm_test
-datasets energy_test kernels knn_test ks_test largest_pull_test locate permutation_test prob
-pvalue read sigma subtract_sidebands watson_test
+Asymptotic BestCut BinnedEstimate Bootstrap Box Bump Callbacks Classifier Combination Comparison
+Conditional Coverage Cut DalitzPlot Discriminant Estimate Excess Files Fit FitError FitWarning
+InputError Interval KResult Location Model Multiplier Performance Permutation Points Posterior
+Region Result Roc Sample Sum Tilted Toys Uniformity ad_test barlow_weights best_cut bootstrap
+bump_hunt calibrate check_uniform chi2_test classifier_test compare counting_test covariance_chi2
+coverage cvm_test datasets density_region efficiency efficiency_in_bins energy_test
+feldman_cousins_gaussian feldman_cousins_poisson fisher_discriminant fit gof_test hessian_interval
+independence_test interval k_function kernels knn_test ks_test largest_pull_test
+likelihood_ratio_test locate look_elsewhere merge neyman_pearson performance permutation_test
+posterior prob profile_interval purity pvalue read roc sigma stream_test subtract_sidebands
+tail_probability train_classifier watson_test weighted_histogram weighted_yield wilks_test
 """
 
 

@@ -18,6 +18,13 @@ STUDIES = (
     "other_tests",
     "checks",
     "cp_violation",
+    "fits",
+    "gof",
+    "williams",
+    "spatstat",
+    "intervals",
+    "discovery",
+    "selection",
 )
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import fivesigma as fs
-from fivesigma.twosample import histograms
+from fivesigma.core import histograms
 from validation.models import hypergeometric_tail, reweighted
 
 EDGES = np.linspace(0, 1, 9)

@@ -115,7 +115,7 @@ X = np.arange(12.0).reshape(6, 2) ** 2
         (X, X, {"kernel": lambda d: d, "engine": "fourier"}, "needs a built-in kernel"),
         (X, X, {"scale": [1, 2, 3]}, "each of the 2 columns"),
         (X, X, {"scale": 0}, "positive number"),
-        (X, X, {"method": "permutation"}, "is unknown"),
+        (X, X, {"method": "permutation"}, "does not apply"),
         (X, X, {"engine": "gpu"}, "is unknown"),
         (X, X, {"rng": -1}, "out of range"),
         (np.arange(3e5), np.arange(3e5), {"engine": "dense"}, "up to 500,000 events"),

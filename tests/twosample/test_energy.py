@@ -8,7 +8,6 @@ from scipy.spatial.distance import pdist
 
 import fivesigma as fs
 from fivesigma.kernels import Distance, Gaussian, Log
-from fivesigma.twosample import statistic
 from tests import reference
 
 ONE_DRAW = {"scale": None, "method": fs.Permutation(1)}
@@ -122,7 +121,7 @@ def test_batches_and_threads_change_no_draw(samples, engine, monkeypatch):
     options = {"kernel": Gaussian(1), "method": fs.Permutation(300), "engine": engine, "rng": 4}
     before = np.random.get_state()[1].copy()  # noqa: NPY002
     first = fs.energy_test(*samples, **options)
-    monkeypatch.setattr(statistic, "_BATCH_VALUES", 7 * 220)
+    monkeypatch.setattr("fivesigma.pairs.engine.Engine.batch_values", 7 * 220)
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     second = fs.energy_test(*samples, **options)
     assert second.pvalue == first.pvalue

@@ -8,22 +8,25 @@ import numpy as np
 from scipy import special
 
 from fivesigma.core.arrays import Floats, Indices, slices
-from fivesigma.core.errors import InputError, positive_number, whole_number
+from fivesigma.core.errors import InputError, fraction, whole_number
 from fivesigma.core.functions import UserStatistic
 from fivesigma.core.pairing import checked_sample
-from fivesigma.core.progress import progress
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import RngLike, Seed
+from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.core.tables import Rows, Tabulated
 from fivesigma.core.threads import threaded_map
+from fivesigma.null.blocks import run_blocks
+from fivesigma.null.checkpoint import Block
 
 _ROWS_PER_TASK = 1 << 17
 # With more units than this, the jackknife leaves out random blocks, which gives the same skewness.
 _JACKKNIFE_BLOCKS = 400
+_DRAWS_PER_BLOCK = 250
 _MAX_DRAWS = 10_000_000
 
 
-class Interval(NamedTuple):
+class Ends(NamedTuple):
     lower: Any
     upper: Any
 
@@ -35,8 +38,8 @@ class Bootstrap(Tabulated):
     statistic: Any
     variance: Any
     bias: Any
-    percentile: Interval
-    bca: Interval  # corrected for bias and skewness: the one to quote
+    percentile: Ends
+    bca: Ends  # corrected for bias and skewness: the one to quote
     cl: float
     distribution: Floats
     seed: int
@@ -64,7 +67,13 @@ class Bootstrap(Tabulated):
 
 
 def bootstrap(
-    a: Any, statistic: Callable[..., Any], *, n: int = 1999, cl: float = 0.6827, rng: RngLike = None
+    a: Any,
+    statistic: Callable[..., Any],
+    *,
+    n: int = 1999,
+    cl: float = 0.6827,
+    rng: RngLike = None,
+    executor: ExecutorLike = None,
 ) -> Bootstrap:
     """How well is `statistic(a)` known? Redraws the events with replacement, `n` times.
 
@@ -77,14 +86,20 @@ def bootstrap(
     (3, True)
     """
     count, seed = whole_number("n", n, 20, _MAX_DRAWS), Seed.of(rng)
-    if not positive_number("cl", cl) < 1:
-        raise InputError(f"cl={cl!r} must be a fraction, such as 0.95.")
+    cl = fraction("cl", cl)
     resampler = _Resampler(checked_sample(a, "a"), UserStatistic(statistic))
     estimate = resampler.value(np.arange(resampler.size))
-    draws = resampler.values(resampler.redrawn(count, seed), count, estimate.shape)
+
+    def job(part: slice) -> Block:
+        values = resampler.values(resampler.redrawn(part, seed), estimate.shape)
+        return Block(part.start, part.stop, values)
+
+    with running_on(executor):
+        parts = run_blocks(job, slices(count, _DRAWS_PER_BLOCK), "Resampling")
+    draws = np.concatenate([part.values for part in parts])
     tails = np.array([1 - cl, 1 + cl]) / 2
     blocks = min(resampler.units, _JACKKNIFE_BLOCKS)
-    jackknife = resampler.values(resampler.thinned(blocks, seed), blocks, estimate.shape)
+    jackknife = resampler.values(resampler.thinned(blocks, seed), estimate.shape)
     flat = (array.reshape(len(array), -1).T for array in (draws, jackknife))
     bca = np.array(
         [_bca(x, d, j, tails) for x, d, j in zip(estimate.ravel(), *flat, strict=True)]
@@ -102,8 +117,8 @@ def bootstrap(
         statistic=plain(estimate),
         variance=plain(draws.var(axis=0, ddof=1)),
         bias=plain(draws.mean(axis=0) - estimate),
-        percentile=Interval(*map(plain, np.quantile(draws, tails, axis=0))),
-        bca=Interval(*map(plain, bca)),
+        percentile=Ends(*map(plain, np.quantile(draws, tails, axis=0))),
+        bca=Ends(*map(plain, bca)),
         cl=cl,
         distribution=draws,
         seed=seed.value,
@@ -137,24 +152,19 @@ class _Resampler:
         weights = {} if self._weights is None else {"weights": self._weights[rows]}
         return self._function.numbers(self._events.take(rows, axis=0, mode="clip"), **weights)
 
-    def values(self, selections: Iterator[Indices], count: int, shape: tuple[int, ...]) -> Floats:
-        out = np.empty((count, *shape))
-        with progress("Resampling", count) as advance:
-            for index, rows in enumerate(selections):
-                if (value := self.value(rows)).shape != shape:
-                    raise InputError(
-                        f"the statistic returned shape {shape}, and then {value.shape}."
-                    )
-                out[index] = value
-                advance(1)
-        return out
+    def values(self, selections: Iterator[Indices], shape: tuple[int, ...]) -> Floats:
+        values = [self.value(rows) for rows in selections]
+        if odd := [value.shape for value in values if value.shape != shape]:
+            raise InputError(f"the statistic returned shape {shape}, and then {odd[0]}.")
+        return np.array(values)
 
-    def redrawn(self, count: int, seed: Seed) -> Iterator[Indices]:
+    def redrawn(self, draws: slice, seed: Seed) -> Iterator[Indices]:
         def draw(part: slice) -> Indices:
             shape = (part.stop - part.start, self.units)
-            return seed.generator(f"bootstrap {part.start}").integers(self.units, size=shape)
+            return seed.numbered("bootstrap", part.start).integers(self.units, size=shape)
 
-        for chunk in threaded_map(draw, slices(count, _ROWS_PER_TASK // self.units + 1), "Drawing"):
+        parts = slices(draws.stop, _ROWS_PER_TASK // self.units + 1, draws.start)
+        for chunk in threaded_map(draw, parts, "Drawing"):
             for units in chunk:
                 if self._is_grouped:
                     yield np.repeat(

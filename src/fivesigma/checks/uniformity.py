@@ -12,16 +12,17 @@ from fivesigma.checks.diagnosis import MEANINGS, Diagnosis, diagnose
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError, whole_number
 from fivesigma.core.functions import parameters
-from fivesigma.core.progress import progress
 from fivesigma.core.renderers import renderer
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.core.significance import sigma_from_log
+from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.core.stored import read_only
 from fivesigma.core.summary import verdict_rows
 from fivesigma.core.tables import Rows, Tabulated
 from fivesigma.null.mixture import ChiSquareMixture
 from fivesigma.null.spectral import LOG_BOUND
+from fivesigma.null.toys import ToyRun
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +31,6 @@ MIN_PVALUES = 10
 # Only a histogram less likely than this gets a diagnosis other than flat.
 _FLAT_ABOVE = 0.01
 _MIN_EXPECTED = 5
-_RETRIES = 3
 _SMALLEST_SHARE = 0.02
 
 
@@ -122,6 +122,7 @@ def calibrate(
     *,
     n: int = 1000,
     rng: RngLike = None,
+    executor: ExecutorLike = None,
 ) -> Uniformity:
     """Run `test` on `n` of your own toys, and check that its p-values are uniform.
 
@@ -137,27 +138,16 @@ def calibrate(
     if not (callable(test) and callable(generate)):
         raise InputError("calibrate takes two functions: the test, and generate(rng).")
     takes_rng = "rng" in parameters(test)
-    pvalues, failures = np.empty(count), []
-    with progress("Throwing toys", count) as advance:
-        for toy in range(count):
-            for attempt in range(_RETRIES + 1):
-                generator = seed.generator(f"toy {toy} {attempt}")
-                try:
-                    data = generate(generator)
-                    arguments = data if isinstance(data, tuple) else (data,)
-                    outcome = test(*arguments, **({"rng": generator} if takes_rng else {}))
-                    pvalues[toy] = _pvalue_of(outcome)
-                    break
-                except Exception as error:
-                    if attempt == _RETRIES:
-                        raise
-                    failures.append(repr(error))
-            advance(1)
-    note = (
-        f"{len(failures)} toys failed and were thrown again, which may bias the rest; the first: "
-    )
-    notes = (note + failures[0][:200],) if failures else ()
-    return replace(check_uniform(pvalues), n_failed=len(failures), seed=seed.value, notes=notes)
+
+    def toy(generator: np.random.Generator) -> float:
+        data = generate(generator)
+        arguments = data if isinstance(data, tuple) else (data,)
+        return _pvalue_of(test(*arguments, **({"rng": generator} if takes_rng else {})))
+
+    with running_on(executor):
+        run = ToyRun(toy, seed, retried=Exception)
+        pvalues = run.extend(count)[:, 0]
+    return replace(check_uniform(pvalues), n_failed=run.n_failed, seed=seed.value, notes=run.notes)
 
 
 def _pvalue_of(outcome: Any) -> float:

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from fivesigma.cli.saving import PLOT_FORMATS, check_output, save_map
+from fivesigma.cli.saving import PLOT_FORMATS, check_output, save_plot
 from fivesigma.core.seeds import Seed
 from fivesigma.datasets import dalitz
 from fivesigma.twosample.energy import energy_test
@@ -16,6 +16,6 @@ def run(options: Namespace) -> int:
     b = dalitz(options.events, phase=options.phase, rng=generator)
     print(f"Two toy Dalitz samples, which differ by {options.phase:g} degrees in one phase.\n")
     print(energy_test(a, b, rng=options.seed), flush=True)
-    save_map(locate(a, b, rng=options.seed), options.plot)
+    save_plot(locate(a, b, rng=options.seed), options.plot)
     print(f"\nSaved the map of where they differ as {options.plot}")
     return 0

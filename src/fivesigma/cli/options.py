@@ -1,11 +1,21 @@
 """From the text of options to the library's objects."""
 
 import re
+from argparse import Namespace
 from collections.abc import Callable, Mapping
-from typing import TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from fivesigma.core.errors import InputError
-from fivesigma.null.methods import Asymptotic, Method, Multiplier, Permutation, Tilted
+from fivesigma.null.methods import (
+    Asymptotic,
+    Method,
+    Multiplier,
+    Permutation,
+    Sampled,
+    Tilted,
+    Toys,
+)
 from fivesigma.pairs.kernels import Distance, Gaussian, Kernel, Log
 from fivesigma.pairs.metric import ScaleLike
 
@@ -16,9 +26,10 @@ _KERNELS: dict[str, Callable[..., Kernel]] = {
     "log": Log,
     "distance": Distance,
 }
-_METHODS: dict[str, Callable[..., Method]] = {
+_METHODS: dict[str, Callable[..., Method | Toys]] = {
     "permutation": Permutation,
     "multiplier": Multiplier,
+    "toys": Toys,
     "asymptotic": Asymptotic,
     "tilted": Tilted,
 }
@@ -41,9 +52,29 @@ def kernels(text: str | None) -> list[Kernel] | None:
     return None if text is None else [_made("kernel", t, _KERNELS, usage) for t in comma_list(text)]
 
 
-def method(text: str | None) -> Method | None:
-    usage = "permutation[:N], multiplier[:N], asymptotic or tilted[:ERROR]"
-    return None if text is None else _made("method", text, _METHODS, usage)
+def method(options: Namespace) -> Any:
+    usage = "permutation[:N], multiplier[:N], toys[:N], asymptotic or tilted[:ERROR]"
+    made = None if options.method is None else _made("method", options.method, _METHODS, usage)
+    checkpoint, shard = getattr(options, "checkpoint", None), getattr(options, "shard", None)
+    if checkpoint is None and shard is None:
+        return made
+    if not isinstance(made, Sampled):
+        raise InputError(
+            "a checkpoint needs a fixed number of draws, such as --method permutation:1e6."
+        )
+    if shard is not None and not re.fullmatch(r"[0-9]{1,9}/[0-9]{1,9}", shard):
+        raise InputError(f"--shard {shard} must be K/N, such as 3/10.")
+    return replace(made, checkpoint=checkpoint, shard=shard and tuple(map(int, shard.split("/"))))
+
+
+def test_options(options: Namespace) -> dict[str, Any]:
+    """Those that the tests with a kernel share."""
+    return {
+        "kernel": kernels(options.kernel),
+        "scale": scale(options.scale),
+        "method": method(options),
+        "rng": options.seed,
+    }
 
 
 def scale(text: str) -> ScaleLike:

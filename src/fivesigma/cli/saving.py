@@ -1,11 +1,12 @@
 """Output files."""
 
 from pathlib import Path
+from typing import Any
 
 from fivesigma.core.errors import InputError
-from fivesigma.twosample.location import Location
 
 PLOT_FORMATS = (".png", ".pdf", ".svg")
+REPORT_FORMATS = (".html", ".htm")
 
 
 def check_output(option: str, path: str | None, formats: tuple[str, ...]) -> None:
@@ -18,11 +19,10 @@ def check_output(option: str, path: str | None, formats: tuple[str, ...]) -> Non
         raise InputError(f"{option} {path}: there is no folder {Path(path).parent}; make it first.")
 
 
-def save_map(location: Location, path: str) -> None:
-    from fivesigma.plot.location import MAP_SIZE
-    from fivesigma.plot.style import save
+def save_plot(result: Any, path: str) -> None:
+    from fivesigma.plot.style import WIDE, save
 
     try:
-        save(location.plot, path, MAP_SIZE)
+        save(result.plot, path, WIDE)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; name a file that can be written.") from None

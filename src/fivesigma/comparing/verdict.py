@@ -17,7 +17,8 @@ from fivesigma.core.pairing import checked_sample, dropped_notes, paired_samples
 from fivesigma.core.result import Result
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import RngLike, Seed
-from fivesigma.core.threads import threaded_map, workers
+from fivesigma.core.spreading import ExecutorLike, running_on
+from fivesigma.core.threads import threaded_map
 from fivesigma.null.methods import Method, Sampled, check_method
 from fivesigma.pairs.choice import EngineName
 from fivesigma.pairs.metric import ScaleLike
@@ -56,6 +57,7 @@ def compare(
     engine: EngineName | None = None,
     exchangeable: bool = False,
     rng: RngLike = None,
+    executor: ExecutorLike = None,
 ) -> Comparison:
     """Do two ntuples differ: in which variables, where, and by how much?
 
@@ -74,6 +76,10 @@ def compare(
     ('pt', True)
     """
     check_method(method)
+    if isinstance(method, Sampled) and method.checkpoint is not None:
+        raise InputError(
+            "compare runs many tests; for a checkpoint use energy_test, or another one."
+        )
     seed = Seed.of(rng)
     asked = (
         None if columns is None else [columns] if isinstance(columns, str) else [*map(str, columns)]
@@ -88,11 +94,11 @@ def compare(
     shared: dict[str, Any] = {"method": method, "exchangeable": exchangeable, "rng": seed.value}
     geometry: dict[str, Any] = {"kernel": kernel, "scale": scale, "engine": engine}
     joint = location = None
-    with workers():
+    with running_on(executor):
         if continuous := [column for column in chosen if column.categories is None]:
             pair = (
-                _carrying(first, {column.name: column.a for column in continuous}),
-                _carrying(second, {column.name: column.b for column in continuous}),
+                first.with_columns({column.name: column.a for column in continuous}),
+                second.with_columns({column.name: column.b for column in continuous}),
             )
             joint = energy_test(pair[0], pair[1], **geometry, **shared)
             geometry |= {
@@ -132,27 +138,20 @@ def compare(
     )
 
 
-def _carrying(sample: Sample, table: dict[str, Array]) -> Sample:
-    """New columns for the same events."""
-    is_same = tuple(table) == sample.names and all(
-        np.shares_memory(column[:1], sample.values[:1, index])
-        for index, column in enumerate(table.values())
-    )
-    events = sample.values if is_same else table  # spares a copy
-    return Sample(events, columns=list(table), weights=sample.weights, groups=sample.groups)
-
-
 def _variable(column: Column, a: Sample, b: Sample, options: dict[str, Any]) -> Variable:
     """With its p-value corrected for its own tests, but not yet for the number of variables."""
     shift = None
     if column.categories is None:
-        first, second = _carrying(a, {column.name: column.a}), _carrying(b, {column.name: column.b})
+        first, second = (
+            a.with_columns({column.name: column.a}),
+            b.with_columns({column.name: column.b}),
+        )
         results = [ad_test(first, second, **options)]
         results.append(chi2_test(first, second, bins=_quantile_edges(column, a, b), **options))
         shares, shift = _SMOOTH_AND_BINNED, _shift(column, a, b)
     else:
         x, y = np.split(column.categories.codes, [len(a)])
-        first, second = _carrying(a, {column.name: x}), _carrying(b, {column.name: y})
+        first, second = a.with_columns({column.name: x}), b.with_columns({column.name: y})
         edges = np.arange(len(column.categories.labels) + 1) - 0.5
         results, shares = [chi2_test(first, second, bins=edges, **options)], (1.0,)
     log_pvalues = [r.log_pvalue - math.log(share) for r, share in zip(results, shares, strict=True)]

@@ -37,6 +37,12 @@ def log_prob(chi2: float, ndf: int) -> float:
     return shape * math.log(half) - half - math.lgamma(shape) - math.log(half - shape + 1)
 
 
+def deviance_roots(counts: Floats, expected: Floats) -> Floats:
+    """Pulls of Poisson counts, whose tails are Gaussian at any count."""
+    deviances = 2 * (special.xlogy(counts, counts / expected) - counts + expected)
+    return np.asarray(np.sign(counts - expected) * np.sqrt(deviances.clip(0)))
+
+
 def covariance_chi2(
     observed: ArrayLike, expected: ArrayLike, covariance: ArrayLike, *, n_fitted: int = 0
 ) -> Result:
@@ -59,21 +65,27 @@ def covariance_chi2(
         raise InputError(
             f"{residuals.shape} measurements do not match a covariance of {matrix.shape}."
         )
-    if not (
-        np.isfinite(residuals).all() and np.isfinite(matrix).all() and matrix.diagonal().min() > 0
-    ):
-        raise InputError("the values must be finite and not missing, and every variance positive.")
-    errors = np.sqrt(matrix.diagonal())
-    correlations = matrix / np.outer(errors, errors)
+    if not np.isfinite(residuals).all():
+        raise InputError("the values must be finite and not missing.")
+    ndf = len(residuals) - whole_number("n_fitted", n_fitted, 0, len(residuals) - 1)
+    chi2 = float(np.sum((whitener(matrix) @ residuals) ** 2))
+    pulls = residuals / np.sqrt(matrix.diagonal())
+    return chi2_result("χ² with a covariance matrix", chi2, ndf, pulls)
+
+
+def whitener(covariance: Floats) -> Floats:
+    """The matrix that makes residuals independent, with unit variance."""
+    if not (np.isfinite(covariance).all() and covariance.diagonal().min() > 0):
+        raise InputError("the covariance must be finite, and every variance positive.")
+    errors = np.sqrt(covariance.diagonal())
+    correlations = covariance / np.outer(errors, errors)
     values, vectors = np.linalg.eigh(correlations)
     if not np.allclose(correlations, correlations.T, atol=1e-6) or values[0] < 1e-12 * values[-1]:
         raise InputError(
             "the covariance is not symmetric and positive definite; if the values are "
             "normalised to a total, leave one of them out."
         )
-    ndf = len(residuals) - whole_number("n_fitted", n_fitted, 0, len(residuals) - 1)
-    chi2 = float(np.sum((vectors.T @ (residuals / errors)) ** 2 / values))
-    return chi2_result("χ² with a covariance matrix", chi2, ndf, residuals / errors)
+    return np.asarray((vectors / np.sqrt(values)).T / errors)
 
 
 def chi2_result(test: str, chi2: float, ndf: int, pulls: Floats) -> Result:
@@ -88,14 +100,6 @@ def chi2_result(test: str, chi2: float, ndf: int, pulls: Floats) -> Result:
         is_bound=False,
         null="Gaussian",
         method="exact",
-        n_draws=0,
-        n_a=0,
-        n_b=0,
-        effective_n_a=0.0,
-        effective_n_b=0.0,
-        columns=(),
-        seed=None,
-        settings={},
         ndf=ndf,
         pulls=pulls,
     )

@@ -74,11 +74,24 @@ def column_keys(events: Any) -> list[Any] | None:
     return None
 
 
+def on_host(data: Any) -> Any:
+    """An array of another library, also one on a GPU, as numpy's."""
+    if (
+        isinstance(data, np.ndarray)
+        or not hasattr(data, "__dlpack_device__")
+        or hasattr(data, "to_numpy")
+    ):
+        return data
+    if hasattr(data, "detach"):  # PyTorch
+        return data.detach().cpu().numpy()
+    return data.get() if hasattr(data, "get") else np.from_dlpack(data, device="cpu")
+
+
 def as_numbers(data: Any, what: str) -> Floats:
     try:
         # Missing entries, masked in numpy or None in awkward, must not pass as numbers.
         is_awkward = hasattr(data, "layout") and hasattr(data, "to_numpy")
-        array = np.asanyarray(data.to_numpy() if is_awkward else data)
+        array = np.asanyarray(data.to_numpy() if is_awkward else on_host(data))
         is_text = array.dtype.kind == "O" and any(isinstance(x, str) for x in array.flat[:100])
         if array.dtype.kind in "biufO" and not is_text:
             return np.asarray(np.ma.filled(array.astype(np.float64, copy=False), np.nan))

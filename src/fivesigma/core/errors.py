@@ -8,6 +8,25 @@ class InputError(ValueError):
     """Input that cannot give a right answer. The message names the cause and the remedy."""
 
 
+class FitError(InputError):
+    """A fit that failed, where a good one is needed."""
+
+
+def finite_number(name: str, value: object, lowest: float = -math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise InputError(f"{name}={value!r} must be a finite number.")
+    if float(value) < lowest:
+        raise InputError(f"{name}={value!r} must be {lowest:g} or more.")
+    return float(value)
+
+
+def fraction(name: str, value: object) -> float:
+    """Strictly between 0 and 1."""
+    if not 0 < finite_number(name, value) < 1:
+        raise InputError(f"{name}={value!r} must be a fraction between 0 and 1, such as 0.95.")
+    return finite_number(name, value)
+
+
 def positive_number(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise InputError(f"{name}={value!r} must be a positive, finite number.")

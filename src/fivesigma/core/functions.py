@@ -18,6 +18,19 @@ def parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
         return {}
 
 
+def one_for_each(values: Any, count: int, what: str) -> Floats:
+    """What a vectorised function returned for `count` events. One number stands for all."""
+    if type(values) is np.ndarray and values.shape == (count,) and values.dtype == np.float64:
+        return np.asarray(values)
+    array = np.asarray(values)
+    if array.shape not in ((), (count,)) or array.dtype.kind not in "biuf":
+        raise InputError(
+            f"{what} returned shape {array.shape} of {array.dtype} for {count} events; it must "
+            "give one real number for each."
+        )
+    return np.asarray(array * np.ones(count))
+
+
 class UserStatistic:
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):

@@ -56,11 +56,13 @@ def checked_sample(events: Any, name: str) -> Sample:
 def _check_size(sample: Sample, name: str) -> None:
     if len(sample) < 2:
         raise InputError(f"sample {name} has 1 event; a test needs at least 2.")
-    if sample.weights is None:
-        return
-    if not sample.weights.sum() > 0:
+    check_weights(sample, f"sample {name}")
+
+
+def check_weights(sample: Sample, what: str) -> None:
+    if sample.weights is not None and not sample.weights.sum() > 0:
         raise InputError(
-            f"sample {name}: the weights sum to {sample.weights.sum():.3g}, so they describe no "
+            f"{what}: the weights sum to {sample.weights.sum():.3g}, so they describe no "
             "distribution; the sum must be positive."
         )
 

@@ -49,14 +49,15 @@ class Result(Stored, Tabulated):
     is_bound: bool
     null: str
     method: str
-    n_draws: int
-    n_a: int
-    n_b: int
-    effective_n_a: float
-    effective_n_b: float
-    columns: tuple[str, ...]
-    seed: int | None
-    settings: Mapping[str, Any]
+    n_draws: int = 0
+    n_failed: int = 0  # toys whose fit failed, and that were thrown again
+    n_a: int = 0
+    n_b: int = 0
+    effective_n_a: float = 0.0
+    effective_n_b: float = 0.0
+    columns: tuple[str, ...] = ()
+    seed: int | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     effect_size: float | None = None
     effect_meaning: str | None = None  # a sentence, with {} for the size

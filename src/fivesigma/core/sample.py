@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fivesigma.core.arrays import Array, Floats
-from fivesigma.core.conversion import MISSING_TEXT, as_numbers, as_table, check_names
+from fivesigma.core.conversion import MISSING_TEXT, as_numbers, as_table, check_names, on_host
 from fivesigma.core.errors import InputError
+from fivesigma.core.nuisance import nuisances_of, with_nuisances
 
 # The conditions of the cut with which a sample was read, and the columns that each uses.
-Cut = Mapping[str, tuple[str, ...]]
+Conditions = Mapping[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -35,7 +36,7 @@ class Sample:
     groups: Array | None
     dropped: int
     text: Mapping[str, Array]
-    cut: Cut
+    cut: Conditions
     weighted_by: tuple[str, ...]
 
     def __init__(
@@ -48,7 +49,7 @@ class Sample:
         drop_nonfinite: bool = False,
     ) -> None:
         dropped = 0
-        cut: Cut = {}
+        cut: Conditions = {}
         weighted_by: tuple[str, ...] = ()
         if isinstance(events, Sample):
             weights = events.weights if weights is None else weights
@@ -77,6 +78,9 @@ class Sample:
             raise InputError("there are no events; check the input and any cut.")
         for name, array in {"values": values, **per_event}.items():
             object.__setattr__(self, name, None if array is None else _read_only(array, keep))
+        if self.weights is not None:
+            kept = (each if keep is None else each.of_rows(keep) for each in nuisances_of(weights))
+            object.__setattr__(self, "weights", with_nuisances(self.weights, tuple(kept)))
         object.__setattr__(self, "columns", names)
         object.__setattr__(self, "text", {n: _read_only(t, keep) for n, t in text.items()})
         with_history(self, dropped, cut, weighted_by)
@@ -97,7 +101,7 @@ class Sample:
     @property
     def shares(self) -> Floats:
         """The weights, scaled to sum to 1."""
-        weights = np.ones(len(self)) if self.weights is None else self.weights
+        weights = np.ones(len(self)) if self.weights is None else np.asarray(self.weights)
         return np.asarray(weights / weights.sum())
 
     @property
@@ -114,8 +118,17 @@ class Sample:
     def with_columns(self, table: Mapping[str, Array], rows: Array | None = None) -> "Sample":
         """Other columns for the same events, with their weights and groups."""
         kept = slice(None) if rows is None else rows
-        chosen = Sample(
-            {name: values[kept] for name, values in table.items()},
+        is_same = (
+            rows is None
+            and tuple(table) == self.names
+            and all(
+                np.shares_memory(column[:1], self.values[:1, index])
+                for index, column in enumerate(table.values())
+            )
+        )
+        chosen = Sample(  # the same columns need no copy
+            self.values if is_same else {name: values[kept] for name, values in table.items()},
+            columns=self.names if is_same else None,
             weights=None if self.weights is None else self.weights[kept],
             groups=None if self.groups is None else self.groups[kept],
         )
@@ -126,7 +139,9 @@ class Sample:
         return f"Sample({len(self):,} events{effective}; columns {', '.join(self.table)})"
 
 
-def with_history(sample: Sample, dropped: int, cut: Cut, weighted_by: tuple[str, ...]) -> Sample:
+def with_history(
+    sample: Sample, dropped: int, cut: Conditions, weighted_by: tuple[str, ...]
+) -> Sample:
     """Records how a sample that was just made came about."""
     object.__setattr__(sample, "dropped", dropped)
     object.__setattr__(sample, "cut", cut)
@@ -143,7 +158,7 @@ def effective_size(weights: Floats) -> float:
 
 
 def _event_ids(groups: ArrayLike) -> Array:
-    ids = np.asarray(groups)
+    ids = np.asarray(on_host(groups))
     missing = np.isin(ids.astype(str), MISSING_TEXT) if ids.dtype == object else ids != ids
     if np.any(missing):
         raise InputError(f"groups has {int(missing.sum())} missing IDs; give each event an ID.")

@@ -1,5 +1,6 @@
 """A result in words."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,7 +24,7 @@ def result_rows(result: "Result") -> Rows:
     scales = result.scales or (1.0,) * len(result.columns)
     used = [name for name, scale in zip(result.columns, scales, strict=True) if scale]
     engine = result.engine
-    if engine == "landmark":
+    if engine and engine.startswith("landmark"):
         engine += f", which kept {result.kernel_kept:.2%} of the kernel"
     ndf = "" if result.ndf is None else f" for {result.ndf} degrees of freedom"
     rows = [
@@ -58,6 +59,22 @@ def sigma_text(log_pvalue: float, is_bound: bool) -> str:
     return "none" if sigma < 0 else f"{'> ' if is_bound else ''}{sigma:.2f}σ"
 
 
+def with_error(value: float, error: float) -> str:
+    """Rounded to two digits of the error."""
+    if not 0 < error < math.inf:
+        return f"{value:.6g} ± {error:g}"
+    return f"{rounded(value, error)} ± {rounded(error, error)}"
+
+
+def rounded(value: float, error: float) -> str:
+    if not (0 < error < math.inf and math.isfinite(value)):
+        return f"{value:.6g}"
+    decimals = 1 - math.floor(math.log10(error))
+    if -5 < decimals < 8:
+        return f"{round(value, decimals):.{max(decimals, 0)}f}"
+    return f"{value:.{max(1, decimals + math.floor(math.log10(abs(value) or error)))}e}"
+
+
 def percent(fraction: float) -> str:
     return f"{100 * fraction:.2g}%" if fraction < 0.995 else f"{fraction:.0%}"
 
@@ -70,7 +87,7 @@ def effect_text(result: "Result") -> str | None:
 
 def events_text(result: "Result") -> str | None:
     a, b = size_text(result.n_a, result.effective_n_a), size_text(result.n_b, result.effective_n_b)
-    return f"a: {a}; b: {b}" if result.n_a else None
+    return f"a: {a}; b: {b}" if result.n_b else a if result.n_a else None
 
 
 def _largest_pull(result: "Result") -> str | None:

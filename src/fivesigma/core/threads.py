@@ -67,6 +67,18 @@ def _mark_as_worker(abandoned: threading.Event) -> None:
 
 
 @contextmanager
+def one_thread() -> Iterator[None]:
+    """For a task on someone else's worker, beside which others run."""
+    before = getattr(_this_thread, "abandoned", None)
+    _this_thread.abandoned = threading.Event()
+    try:
+        with _serial_blas:
+            yield
+    finally:
+        _this_thread.abandoned = before
+
+
+@contextmanager
 def workers() -> Iterator[ThreadPoolExecutor]:
     """One pool for all the maps inside. No thread outlives the call, so forking stays safe."""
     if getattr(_this_thread, "pool", None):

@@ -1,6 +1,5 @@
 """A toy three-body decay, after Williams, JINST 5 (2010) P09004."""
 
-import cmath
 import math
 from functools import lru_cache
 from typing import NamedTuple
@@ -88,19 +87,30 @@ def is_allowed(ab: Floats, ac: Floats) -> Array:
 
 def density(ab: Floats, ac: Floats, phase: float = 0.0) -> Floats:
     """|M|², not normalised, and continued smoothly past the boundary."""
+    amplitude = couplings(phase) @ waves(ab, ac)
+    return np.asarray(amplitude.real**2 + amplitude.imag**2)
+
+
+def couplings(phase: float = 0.0) -> Array:
+    """Of the `waves`."""
+    angles = [r.degrees + (phase if r is _VIOLATING else 0.0) for r in _RESONANCES]
+    sizes = [resonance.magnitude for resonance in _RESONANCES]
+    return np.append(1.0, sizes * np.exp(1j * np.radians(angles)))
+
+
+def waves(ab: Floats, ac: Floats) -> Array:
+    """The flat term and the six resonances, along the axis before the last."""
     bc = np.maximum(_TOTAL - ab - ac, _LOWEST)
     squares, differences = (ab, ac, bc), (bc - ac, ab - bc, ac - ab)
-    amplitude = np.ones(ab.shape, complex)
+    terms = [np.ones(ab.shape, complex)]
     for resonance in _RESONANCES:
         s, d = squares[resonance.pair], differences[resonance.pair]
         q2, p2 = _momenta_squared(s)
         angular = (1.0, d, d * d - 16 * p2 * q2 / 3)[resonance.spin]
         barrier = np.maximum(q2, 0) / (resonance.mass**2 / 4 - _DAUGHTER_SQUARED)
         width = resonance.width * barrier**resonance.spin * np.sqrt(barrier / s) * resonance.mass
-        degrees = resonance.degrees + (phase if resonance is _VIOLATING else 0.0)
-        coupling = cmath.rect(resonance.magnitude, math.radians(degrees))
-        amplitude += coupling * angular / (resonance.mass**2 - s - 1j * resonance.mass * width)
-    return np.asarray(amplitude.real**2 + amplitude.imag**2)
+        terms.append(angular / (resonance.mass**2 - s - 1j * resonance.mass * width))
+    return np.stack(terms, axis=-2)
 
 
 def _momenta_squared(s: Floats) -> tuple[Floats, Floats]:

@@ -6,6 +6,7 @@ precedence that a cut needs; `^` is a power. A column with an awkward name goes 
 
 import ast
 import re
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from typing import Any
@@ -56,6 +57,9 @@ _KEYWORDS = ("and", "or", "not", "True", "False")
 
 Evaluator = Callable[[Mapping[str, Array]], Any]
 
+# Python 3.11 can fail if two threads parse at once.
+_PARSING = threading.Lock()
+
 
 class Expression:
     """`lookup` gives the file's name for a column, or None; `missing` words the error."""
@@ -74,7 +78,8 @@ class Expression:
         self.is_column = lookup(text) is not None
         try:
             source = _TOKEN.sub(self._translate, f"`{text}`" if self.is_column else text)
-            tree = ast.parse(source.strip(), mode="eval").body
+            with _PARSING:
+                tree = ast.parse(source.strip(), mode="eval").body
             self._evaluate = self._compile(tree)
             self.conditions = dict(self._conditions(tree))
         except (SyntaxError, RecursionError, MemoryError):

@@ -1,7 +1,7 @@
 """Files to samples."""
 
 import difflib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,7 @@ from fivesigma.core.arrays import Array
 from fivesigma.core.errors import InputError
 from fivesigma.core.pairing import find_name
 from fivesigma.core.progress import progress
-from fivesigma.core.sample import Cut, Sample, with_history
+from fivesigma.core.sample import Conditions, Sample, with_history
 from fivesigma.io.expressions import Expression, is_text
 from fivesigma.io.files import PathsLike, find_files
 from fivesigma.io.source import Kind, Source
@@ -39,12 +39,12 @@ def read(
         drop_nonfinite: Drop and count events with NaN or inf, which are otherwise an error.
     """
     files = find_files(paths)
-    wanted = None if columns is None else _listed(columns)
-    ids = [] if groups is None else _listed(groups)
+    wanted = None if columns is None else listed_names(columns)
+    ids = [] if groups is None else listed_names(groups)
     extras = ids if weights is None else [*ids, weights]
     parts: list[list[Array]] = []
     total, has_names = 0, True
-    selection: Cut = {}
+    selection: Conditions = {}
     weighted_by: tuple[str, ...] = ()
     with progress("Reading", len(files)) as advance:
         for file in files:
@@ -52,7 +52,10 @@ def read(
                 if wanted is None:
                     wanted, has_names = _flat_columns(source, extras), source.has_names
                 outputs = [*wanted, *extras[len(ids) :], *ids]
-                total += _read_source(source, outputs, cut, parts, advance)
+                for arrays, count, fraction in selected_chunks(source, outputs, cut):
+                    parts.append(arrays)
+                    total += count
+                    advance(fraction)
                 if weights is not None:
                     weighted_by = tuple(expression(weights, source.kinds).columns)
                 if cut is not None:
@@ -98,7 +101,7 @@ def expression(text: str, kinds: Mapping[str, Kind]) -> Expression:
     return parsed
 
 
-def _listed(names: str | Sequence[str | int]) -> list[str]:
+def listed_names(names: str | Sequence[str | int]) -> list[str]:
     listed = [names] if isinstance(names, str) else [str(name) for name in names]
     if not listed:
         raise InputError("the list of columns is empty; name at least one.")
@@ -113,26 +116,17 @@ def _flat_columns(source: Source, extras: list[str]) -> list[str]:
     return names
 
 
-def _read_source(
-    source: Source,
-    texts: list[str],
-    cut: str | None,
-    parts: list[list[Array]],
-    advance: Callable[[float], None],
-) -> int:
-    """Append each chunk's selected values to `parts`; return how many events there were."""
+def selected_chunks(
+    source: Source, texts: list[str], cut: str | None
+) -> Iterator[tuple[list[Array], int, float]]:
+    """Each chunk's selected values, its events before the cut, and its fraction of the file."""
     outputs = [expression(text, source.kinds) for text in texts]
     selection = None if cut is None else expression(cut, source.kinds)
     needed = [name for e in [*outputs, selection] if e is not None for name in e.columns]
-    total = 0
     for table, fraction in source.chunks(list(dict.fromkeys(needed))):
-        advance(fraction)
-        if not (count := len(table[needed[0]])):
-            continue
-        total += count
-        keep = slice(None) if selection is None else selection.truth(table)
-        parts.append([output(table)[keep] for output in outputs])
-    return total
+        if count := len(table[needed[0]]):
+            keep = slice(None) if selection is None else selection.truth(table)
+            yield [output(table)[keep] for output in outputs], count, fraction
 
 
 def _exact(ids: Array) -> Array:

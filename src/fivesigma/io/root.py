@@ -45,7 +45,7 @@ class RootSource(Source):
 
     def chunks(self, columns: list[str]) -> Iterator[Chunk]:
         total = self._tree.num_entries
-        step = max(1, 8_000_000 // len(columns))
+        step = max(1, 4_000_000 // len(columns))
         for start in range(0, total, step):
             stop = min(start + step, total)
             yield {name: self._read(name, start, stop) for name in columns}, (stop - start) / total

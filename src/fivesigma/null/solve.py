@@ -12,7 +12,7 @@ from fivesigma.null.methods import Asymptotic, Method, Sampled, Tilted
 from fivesigma.null.sampled import Draws
 from fivesigma.null.scan import Scan
 from fivesigma.null.skew import allowing_for_heavy_events
-from fivesigma.null.spectral import LOG_BOUND, Spectral, spectral_tail
+from fivesigma.null.spectral import Spectral, spectral_tail, within_bound
 from fivesigma.null.splitting import splitting_tail
 from fivesigma.null.statistic import Statistic, Tail
 from fivesigma.null.tilted import tilted_tail
@@ -47,13 +47,12 @@ def solve(statistic: Statistic, method: Method | None, seed: Seed) -> Verdict:
     if isinstance(method, Asymptotic):
         tail = _asymptotic(scan)
     elif isinstance(method, Sampled):
-        tail = draws.enumerate() if draws.can_enumerate(method.n) else draws.extend(method.n)
+        tail = draws.run(method)
     elif draws.can_enumerate(_ENUMERATED):
         tail = draws.enumerate()
     else:
         tail = _automatic(scan, draws) if method is None else _tilted(scan, draws, method.rel_error)
-        if tail.log_pvalue < LOG_BOUND and tail.method != "exact":
-            tail = Tail.from_log(LOG_BOUND, 0.0, tail.method, tail.n_draws, is_bound=True)
+        tail = within_bound(tail)
     coarse = not draws.count
     held = scan.observed(coarse)
     best = scan.best(held)

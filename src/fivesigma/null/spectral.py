@@ -1,6 +1,7 @@
 """The large-sample p-value, and the rule for when it may be the default."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,6 +30,20 @@ class Spectral:
     is_gross: bool  # past the bound, even allowing for the null's faults
     heavier: float  # the part of the error in log p that can make the true tail heavier
     noise: float = 0.0  # the part that comes from the spectrum
+
+
+def within_bound(tail: Tail) -> Tail:
+    """No approximation is trusted past 10σ."""
+    if tail.log_pvalue >= LOG_BOUND or tail.method == "exact":
+        return tail
+    return replace(Tail.from_log(LOG_BOUND, 0.0, tail.method, tail.n_draws, True), notes=tail.notes)
+
+
+def beyond_draws(tail: Tail, log_bound: Callable[[], float]) -> Tail:
+    """Where no draw reached the data, another valid p-value may say more."""
+    if not tail.is_bound or (bound := log_bound()) >= tail.log_pvalue:
+        return tail
+    return within_bound(replace(Tail.from_log(bound, 0.0, "asymptotic", 0, True), notes=tail.notes))
 
 
 def allowed_error(log_pvalue: float) -> float:

@@ -5,10 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from fivesigma.core.arrays import Array, Floats, slices
+from fivesigma.core.result import Result
 from fivesigma.core.threads import threaded_map
 from fivesigma.null.labels import Labels
 
@@ -26,6 +28,7 @@ class Operator:
     rounding: float  # a null deviation below this is only rounding
     noise: float = 0.0  # the relative error of the eigenvalues from merging or thinning units
     linear: Floats | None = None  # l, if T has a term lᵀξ too
+    mean: float = 0.0  # M's trace, which fitted parameters give it
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,27 @@ class Tail:
         # Underflow must not print as certainty.
         pvalue = max(math.exp(log_pvalue), math.ulp(0.0))
         return cls(pvalue, log_pvalue, float(rel_error), method, n_draws, is_bound)
+
+    @classmethod
+    def from_counts(cls, reached: int, count: int) -> "Tail":
+        pvalue = (1 + reached) / (1 + count)
+        rel_error = math.sqrt((1 - pvalue) / (pvalue * count))
+        return cls(pvalue, math.log(pvalue), rel_error, "sampled", count, not reached)
+
+    def fields(self) -> dict[str, Any]:
+        """Its part of a result."""
+        return {
+            "pvalue": self.pvalue,
+            "log_pvalue": self.log_pvalue,
+            "pvalue_error": self.pvalue * self.rel_error,
+            "is_bound": self.is_bound,
+            "method": self.method,
+            "n_draws": self.n_draws,
+            "notes": self.notes,
+        }
+
+    def result(self, test: str, statistic: float, null: str, **others: Any) -> Result:
+        return Result(test=test, statistic=float(statistic), null=null, **self.fields() | others)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,9 @@ import numpy as np
 
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError
+from fivesigma.core.spreading import has_executor
 from fivesigma.pairs.dense import Dense
+from fivesigma.pairs.device import Device, DeviceDense, DeviceLandmark
 from fivesigma.pairs.engine import Engine
 from fivesigma.pairs.fourier import Fourier
 from fivesigma.pairs.kernels import Gaussian, Kernel, UserKernel
@@ -36,31 +38,39 @@ def choose_engine(
     rng: np.random.Generator,
     purpose: Literal["given", "scan"] = "given",
     amplitudes: Floats | None = None,
+    device: Device | None = None,
 ) -> Engine:
     dimensions, size = space.points.shape
     arguments = (space.points, kernel, space.spread)
+    if kernel.stretch is not None:  # only the dense engine sees each pair
+        name = "dense"
     suits_fourier = dimensions <= 3 and not isinstance(kernel, UserKernel)
     if name == "fourier" and not suits_fourier:
         raise InputError(
             "engine='fourier' needs a built-in kernel and at most 3 independent dimensions, but "
             f"here are {kernel!r} and {dimensions}; leave engine=None."
         )
-    if name == "dense" and size > MAX_DENSE_EVENTS:
+    if device is not None and name == "fourier":
+        raise InputError("engine='fourier' runs on the CPU; leave device=None.")
+    name = name or (None if device is None else "dense")
+    most = MAX_DENSE_EVENTS * (10 if device is not None or has_executor() else 1)
+    if name == "dense" and size > most:
         raise InputError(
-            f"engine='dense' takes up to {MAX_DENSE_EVENTS:,} events, and here are {size:,}; "
-            "leave engine=None."
+            f"engine='dense' takes up to {most:,} events, and here are {size:,}; leave engine=None."
         )
     always_dense, rather_dense = _DENSE_LIMITS[purpose]
     if name is None and suits_fourier:
         crossover = _GAUSSIAN_CROSSOVER if isinstance(kernel, Gaussian) else _CUSP_CROSSOVER
         name = "dense" if size <= crossover[dimensions] else "fourier"
     if name == "dense" or (name is None and size <= always_dense):
-        return Dense(*arguments)
+        return Dense(*arguments) if device is None else DeviceDense(*arguments, device)
     if name == "fourier":
         return Fourier(*arguments)
     basis = choose_basis(*arguments, rng)
     if name is None and basis.error > 1.5 * TARGET_ERROR and size <= rather_dense:
         return Dense(*arguments)
+    if device is not None:
+        return DeviceLandmark(*arguments, basis, amplitudes, device)
     return Landmark(*arguments, basis, amplitudes)
 
 

@@ -1,11 +1,13 @@
 """The exact engine: tiles of the upper triangle, each multiplied by all vectors at once."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, reduce
 
 import numpy as np
 
 from fivesigma.core.arrays import Floats, slices
 from fivesigma.core.jit import jit
+from fivesigma.core.spreading import has_executor, spread
 from fivesigma.core.sums import column_dots
 from fivesigma.core.threads import threaded_map
 from fivesigma.pairs.distances import squares_between
@@ -14,6 +16,8 @@ from fivesigma.pairs.kernels import Kernel
 
 # Up to this many events the single-precision tiles are kept (40 MB).
 _CACHED_EVENTS = 4200
+_SPREAD_EVENTS = 10_000
+_SHARES, _TILES_PER_SHARE = 16, 2000
 _TILE_ROWS = 512
 _TILE_COLUMNS = 2048
 # Kernel values are made this many at a time, to stay in the level-2 cache.
@@ -29,13 +33,23 @@ class Dense(Engine):
     def __init__(self, points: Floats, kernel: Kernel, spread: float) -> None:
         super().__init__(points, kernel, spread)
         self.vector_cost = 0.005 * self.size**2
+        self._cache: dict[tuple[int, int], Floats] = {}
+
+    @cached_property
+    def _tiles(self) -> list[Tile]:
         height = int(np.clip(self.size // 512 * 64, 256, _TILE_ROWS))
-        self._tiles = [
+        return [
             (rows, columns)
             for rows in slices(self.size, height)
             for columns in slices(self.size, _TILE_COLUMNS, rows.start)
         ]
-        self._cache: dict[tuple[int, int], Floats] = {}
+
+    def _summed(self, work: Callable[[list[Tile]], Floats]) -> Floats:
+        """Over all tiles: here, or in shares on the executor."""
+        if not has_executor() or self.size < _SPREAD_EVENTS:
+            return work(self._tiles)
+        count = max(_SHARES, len(self._tiles) // _TILES_PER_SHARE)
+        return reduce(np.add, spread(lambda share: work(self._tiles[share::count]), range(count)))
 
     @cached_property
     def offsets(self) -> Floats:
@@ -55,13 +69,16 @@ class Dense(Engine):
                 return across.T, down.T
             return values @ vectors[columns], values.T @ vectors[rows]
 
-        out = np.zeros(vectors.shape, vectors.dtype)
-        for (rows, columns), (across, down) in zip(
-            self._tiles, threaded_map(products, self._tiles), strict=True
-        ):
-            out[rows] += across
-            out[columns] += down
-        return out
+        def sums(tiles: list[Tile]) -> Floats:
+            out = np.zeros(vectors.shape, vectors.dtype)
+            for (rows, columns), (across, down) in zip(
+                tiles, threaded_map(products, tiles), strict=True
+            ):
+                out[rows] += across
+                out[columns] += down
+            return out
+
+        return self._summed(sums)
 
     def quadratic(self, vectors: Floats) -> Floats:
         def half_sum(tile: Tile) -> Floats:
@@ -69,7 +86,8 @@ class Dense(Engine):
             values = self._values(tile, vectors.dtype.type)
             return column_dots(vectors[rows], values @ vectors[columns])
 
-        return 2 * sum(threaded_map(half_sum, self._tiles), np.zeros(vectors.shape[1]))
+        zeros = np.zeros(vectors.shape[1])
+        return 2 * self._summed(lambda tiles: sum(threaded_map(half_sum, tiles), zeros))
 
     def _values(self, tile: Tile, dtype: type) -> Floats:
         """K on one tile, zero on and below the diagonal."""
@@ -82,6 +100,8 @@ class Dense(Engine):
         out: Floats = np.empty((rows.stop - rows.start, others.shape[1]), dtype)
         for part in slices(rows.stop, max(1, _PATCH // others.shape[1]), rows.start):
             squares = squares_between(self.points[:, part], others, precision)
+            if (stretch := self.kernel.stretch) is not None:
+                squares *= np.outer(stretch[part], stretch[columns])
             lead = part.start - columns.start
             if lead >= 0:  # a user's kernel need not be finite for an event with itself
                 np.fill_diagonal(squares[:, lead:], self.spread**2)

@@ -32,11 +32,16 @@ class Engine(ABC):
     # Rough nanoseconds on one core. They steer choices, so they are formulas, never timings.
     vector_cost: float
     pair_cost = 8.0
+    batch_values = 1 << 25  # how many to hand it at once
 
     def __init__(self, points: Floats, kernel: Kernel, spread: float) -> None:
         self.points, self.kernel, self.spread = points, kernel, spread
         self.size = points.shape[1]
         self.is_well_scaled = is_well_scaled(kernel, spread)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker makes its own kernel values sooner than it would receive them."""
+        return vars(self) | ({"_cache": {}} if "_cache" in vars(self) else {})
 
     @abstractmethod
     def apply(self, vectors: Floats) -> Floats:
@@ -61,6 +66,8 @@ class Engine(ABC):
     def pairs(self, first: Indices, second: Indices) -> Floats:
         """The listed entries of K."""
         squares = paired_squares(self.points, first, second, np.empty(len(first)))
+        if (stretch := self.kernel.stretch) is not None:
+            squares *= stretch[first] * stretch[second]
         values = self.kernel.of_squared(squares)
         return (
             values if self.is_well_scaled else values - self.offsets[first] - self.offsets[second]

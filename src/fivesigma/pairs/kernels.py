@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,10 +15,15 @@ from fivesigma.pairs.elementwise import affine_root, falling_exponential
 
 class Kernel(ABC):
     width: float | None = None  # of a Gaussian
+    stretch: Floats | None = None  # for each event, if a pair's d² is multiplied by both of theirs
 
     @abstractmethod
     def of_squared(self, squared: Floats) -> Floats:
         """ψ at these squared distances."""
+
+    def with_namespace(self, xp: Any, squared: Any) -> Any:
+        """The same, in the functions of an array library."""
+        raise InputError(f"kernel {self!r} cannot run on a device; use a built-in one.")
 
     def __call__(self, distance: ArrayLike) -> Floats:
         distances = np.asarray(distance, dtype=float)
@@ -38,6 +44,19 @@ class Gaussian(Kernel):
     def of_squared(self, squared: Floats) -> Floats:
         return falling_exponential(squared, 0.5 / self.width**2)
 
+    def with_namespace(self, xp: Any, squared: Any) -> Any:
+        return xp.exp(squared * (-0.5 / self.width**2))
+
+
+@dataclass(frozen=True, eq=False)
+class LocalGaussian(Gaussian):
+    """exp(−d²/2σ(x)σ(y)), for `gof_test`: σ is `width` at the model's median density.
+
+    σ goes as density^(−1/D), within a factor 10, so that it holds equally many events everywhere.
+    """
+
+    stretch: Floats | None = field(default=None, repr=False)
+
 
 @dataclass(frozen=True)
 class Log(Kernel):
@@ -52,6 +71,9 @@ class Log(Kernel):
         values = affine_root(squared, 1.0, self.eps)
         return np.negative(np.log(values, out=values), out=values)
 
+    def with_namespace(self, xp: Any, squared: Any) -> Any:
+        return -xp.log(xp.sqrt(squared) + self.eps)
+
 
 @dataclass(frozen=True)
 class Distance(Kernel):
@@ -59,6 +81,9 @@ class Distance(Kernel):
 
     def of_squared(self, squared: Floats) -> Floats:
         return affine_root(squared, -1.0, 0.0)
+
+    def with_namespace(self, xp: Any, squared: Any) -> Any:
+        return -xp.sqrt(squared)
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,6 +120,8 @@ KernelLike = Kernel | Callable[[Floats], ArrayLike]
 
 
 def as_kernel(kernel: object) -> Kernel:
+    if isinstance(kernel, LocalGaussian) and kernel.stretch is None:
+        raise InputError("LocalGaussian follows a model's density; give gof_test a Model or a fit.")
     if isinstance(kernel, Kernel):
         return kernel
     if isinstance(kernel, type) or not callable(kernel):

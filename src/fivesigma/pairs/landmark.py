@@ -136,10 +136,11 @@ class Landmark(Engine):
         spread: float,
         basis: Basis,
         amplitudes: Floats | None = None,
+        keeps_values: bool = True,
     ) -> None:
         """`amplitudes` are the sizes that the vectors' entries will have, if known."""
         super().__init__(points, kernel, spread)
-        self._amplitudes = amplitudes
+        self._amplitudes, self._keeps_values = amplitudes, keeps_values
         self.basis, self.kernel_error = basis, basis.error
         self.rank = basis.landmarks.shape[1]
         self.vector_cost = 0.01 * self.size * self.rank
@@ -154,20 +155,22 @@ class Landmark(Engine):
         self._cache: dict[int, Floats] = {}
 
     def apply(self, vectors: Floats) -> Floats:
-        coefficients = (self.basis.whitener @ self._projected(vectors)).astype(np.float32)
-        diagonal = self._diagonal.astype(vectors.dtype)
+        coefficients = (self.basis.whitener @ self.projected(vectors)).astype(np.float32)
+        potentials = self._potentials(coefficients).astype(vectors.dtype, copy=False)
+        potentials -= self._diagonal.astype(vectors.dtype)[:, None] * vectors
+        return potentials
 
-        def potential(rows: slice) -> Floats:
-            return self._block(rows) @ coefficients - diagonal[rows, None] * vectors[rows]
-
-        return np.vstack(list(threaded_map(potential, self._blocks)))
+    def _potentials(self, coefficients: Floats) -> Floats:
+        return np.vstack(
+            list(threaded_map(lambda rows: self._block(rows) @ coefficients, self._blocks))
+        )
 
     def quadratic(self, vectors: Floats) -> Floats:
-        projected = self._projected(vectors)
+        projected = self.projected(vectors)
         return column_dots(projected, projected) - weighted_squares(self._diagonal, vectors)
 
     def gram(self, vectors: Floats) -> Floats:
-        projected = self._projected(vectors)
+        projected = self.projected(vectors)
         total: Floats = projected.T @ projected - (vectors.T * self._diagonal) @ vectors
         return total
 
@@ -194,7 +197,7 @@ class Landmark(Engine):
         if rows.start in self._cache:
             return self._cache[rows.start]
         values = self._values(self.points[:, rows])
-        if self.size * self.rank <= _CACHED_VALUES:
+        if self._keeps_values and self.size * self.rank <= _CACHED_VALUES:
             self._cache[rows.start] = values
         return values
 
@@ -204,16 +207,18 @@ class Landmark(Engine):
             slices(len(rows), _ROWS // 2),
         )
 
-    def _projected(self, vectors: Floats) -> Floats:
+    def projected(self, vectors: Floats) -> Floats:
         """ΦᵀV."""
+        return (self._sums(vectors) @ self.basis.whitener).T
 
+    def _sums(self, vectors: Floats) -> Floats:
         def partial_sum(rows: slice) -> Floats:
             return vectors[rows].astype(np.float32, copy=False).T @ self._block(rows)
 
         total = np.zeros((vectors.shape[1], self.rank))
         for term in threaded_map(partial_sum, self._blocks):
             total += term
-        return (total @ self.basis.whitener).T
+        return total
 
     @cached_property
     def _diagonal(self) -> Floats:

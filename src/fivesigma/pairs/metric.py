@@ -134,19 +134,10 @@ def flattened(space: Space, finest_width: float) -> Space:
     The three squared masses of a Dalitz plot so become two coordinates.
     """
     points = space.points
-    if len(points) == 1:
-        return space
-    glance = points[:, :: max(1, points.shape[1] // 4096)]
-    # An outlier must not tilt the axes off the plane of the other events.
-    glance = glance[:, np.abs(glance).max(axis=0) <= 30 * space.spread]
-    if glance.shape[1] <= len(points):
-        return space
-    origin = glance.mean(axis=1, keepdims=True)
-    variances, axes = np.linalg.eigh(np.cov(glance))
     thin = FLATNESS * min(finest_width, 0.1 * space.spread)
-    if (variances > thin**2).sum() > 3:
+    if (axes := principal_axes(points, space.spread, thin)) is None:
         return space
-    rotation = axes.T[::-1].copy()
+    origin, rotation = axes
 
     def rotate(part: slice) -> None:
         points[:, part] = rotation @ (points[:, part] - origin)
@@ -156,3 +147,16 @@ def flattened(space: Space, finest_width: float) -> Space:
     while kept > 1 and np.ptp(points[kept - 1]) < thin:
         kept -= 1
     return Space(points[:kept], space.spread, space.scales)
+
+
+def principal_axes(points: Floats, spread: float, thin: float) -> tuple[Floats, Floats] | None:
+    """An origin and a rotation, longest axis first, if at most three are thicker than `thin`."""
+    glance = points[:, :: max(1, points.shape[1] // 4096)]
+    # An outlier must not tilt the axes off the plane of the other events.
+    glance = glance[:, np.abs(glance).max(axis=0) <= 30 * spread]
+    if len(points) == 1 or glance.shape[1] <= len(points):
+        return None
+    variances, axes = np.linalg.eigh(np.cov(glance))
+    if (variances > thin**2).sum() > 3:
+        return None
+    return glance.mean(axis=1, keepdims=True), axes.T[::-1].copy()

@@ -6,14 +6,13 @@ from matplotlib.axes import Axes
 from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.errors import InputError
 from fivesigma.core.pairing import find_name
-from fivesigma.plot.style import axes_or_new
+from fivesigma.plot.style import WIDE, axes_or_new
 from fivesigma.twosample.location import Location
 
 _COLOURS = {1: ("#fcbba1", "#fb6a4a", "#a50f15"), -1: ("#b3d3ec", "#4292c6", "#08306b")}
 _UNMARKED = "#d4d4d4"
 # More points than this only paint over each other.
 _MAX_POINTS = 80_000
-MAP_SIZE = (7.6, 5.2)
 
 
 def plot_location(
@@ -25,7 +24,7 @@ def plot_location(
 ) -> Axes:
     bands = location.bands
     columns = _columns(location, bands, x, y)
-    ax = axes_or_new(ax, MAP_SIZE)
+    ax = axes_or_new(ax, WIDE)
     coordinates = [location.values[:, column] for column in columns]
     labels = [location.columns[column] for column in columns]
     if len(columns) == 1:
@@ -39,7 +38,7 @@ def plot_location(
         ax.scatter(shown[0], shown[1], s=size, c=colour, linewidths=0, label=label, rasterized=True)
 
     scatter(bands == 0, _UNMARKED, "under 1σ")
-    for side, name in ((1, "a"), (-1, "b")):
+    for side, name in zip((1, -1), location.sides, strict=True):
         for band, colour in enumerate(_COLOURS[side], 1):
             scatter(
                 (bands == band) & (location.excess == side), colour, f"{name} in excess, {band}σ"

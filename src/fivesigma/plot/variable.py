@@ -1,12 +1,10 @@
 """One variable's two histograms, above their pulls."""
 
-import numpy as np
 from matplotlib.axes import Axes
 
 from fivesigma.comparing.comparison import Variable
-from fivesigma.plot.style import COLOUR_A, COLOUR_B, GREY, axes_or_new
+from fivesigma.plot.style import COLOUR_A, COLOUR_B, axes_or_new, pull_panel
 
-_PANEL = 0.26
 _MAX_LABELS = 30
 
 
@@ -26,20 +24,8 @@ def plot_variable(variable: Variable, *, ax: Axes | None = None) -> Axes:
     ax.set_ylabel("share of the sample")
     ax.set_xlim(edges[0], edges[-1])
     ax.set_ylim(bottom=min(0.0, overlay.shares.min()))
-    ax.tick_params(labelbottom=False)
     ax.legend(frameon=False)
-
-    panel = ax.inset_axes((0, -_PANEL - 0.05, 1, _PANEL), sharex=ax)
-    panel.axhspan(-2, 2, color=GREY, alpha=0.35, lw=0)
-    for colour, part in (
-        (COLOUR_A, overlay.pulls.clip(0)),
-        (COLOUR_B, overlay.pulls.clip(None, 0)),
-    ):
-        panel.stairs(part, edges, fill=True, color=colour)
-    limit = max(3.5, 1.1 * float(np.abs(overlay.pulls).max()))
-    panel.set_ylim(-limit, limit)
-    panel.set_ylabel("pull")
-    panel.set_xlabel(variable.name, parse_math=False)
+    panel = pull_panel(ax, edges, overlay.pulls, variable.name)
     if overlay.labels:
         step = len(overlay.labels) // _MAX_LABELS + 1
         labels = [label[:16] for label in overlay.labels[::step]]

@@ -8,7 +8,7 @@ from fivesigma.comparing.comparison import Comparison, Variable
 from fivesigma.core.progress import progress
 from fivesigma.core.significance import format_from_log
 from fivesigma.core.summary import percent, sigma_text
-from fivesigma.plot.location import MAP_SIZE
+from fivesigma.plot.style import WIDE
 from fivesigma.report import page
 
 _MAX_PLOTS = 60
@@ -60,7 +60,7 @@ def _parts(comparison: Comparison) -> Iterator[str]:
         caption = (
             "The bands are global: with no real difference, 5% of such maps show any event at 2σ."
         )
-        yield page.figure(location.plot, caption, MAP_SIZE)
+        yield page.figure(location.plot, caption, WIDE)
     yield page.tag("h2", "To repeat this")
     settings = {"fivesigma": comparison.version, "seed": comparison.seed, **comparison.settings}
     yield page.table(

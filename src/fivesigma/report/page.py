@@ -3,14 +3,13 @@
 import base64
 import io
 import os
-import uuid
 import warnings
 from collections.abc import Callable, Iterable
 from html import escape
-from pathlib import Path
 from typing import Any
 
 from fivesigma.core.errors import InputError
+from fivesigma.core.saving import write_atomically
 from fivesigma.plot.style import Size, save
 
 _STYLE = """
@@ -66,11 +65,7 @@ def write_page(path: str | os.PathLike[str], title: str, parts: Iterable[str]) -
         + "\n".join(parts)
         + "\n</body></html>\n"
     )
-    draft = Path(f"{os.fspath(path)}.{uuid.uuid4().hex[:8]}.part")
     try:
-        draft.write_text(page, encoding="utf-8")
-        draft.replace(path)
+        write_atomically(path, page)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; name a file that can be written.") from None
-    finally:
-        draft.unlink(missing_ok=True)

@@ -15,6 +15,7 @@ from fivesigma.core.jit import jit
 from fivesigma.core.threads import threaded_map
 from fivesigma.null.statistic import Operator, Statistic, Terms
 from fivesigma.twosample.design import Design, add_charges
+from fivesigma.twosample.influence import Influence
 
 _CHARGES_PER_TASK = 1 << 17
 
@@ -32,6 +33,22 @@ class BinnedStatistic(Statistic):
 
     def sums(self, values: Floats) -> Floats:
         return np.bincount(self.cells, values, self.count).astype(float, copy=False)
+
+    def column_sums(self, values: Floats) -> Floats:
+        """Shape (columns, cells)."""
+        return np.array([self.sums(column) for column in values.T])
+
+    @cached_property
+    def influence(self) -> Influence | None:
+        """With its response in these units."""
+        if (given := self.design.influence) is None:
+            return None
+        return Influence(given.response * math.sqrt(2 * self.effective_size), given.causes)
+
+    @cached_property
+    def _cell_response(self) -> Floats:
+        assert self.influence is not None
+        return self.column_sums(self.influence.response)
 
     @cached_property
     def measure(self) -> Floats:
@@ -66,6 +83,10 @@ class BinnedStatistic(Statistic):
         add_charges(states, self._units, self.amplitudes, labels.mean, self.cells, out)
         out -= out.sum(axis=1, keepdims=True) * self.measure
         out /= labels.deviation
+        if self.influence is not None:
+            out -= (
+                self.design.standardised(states).T @ self.influence.causes
+            ) @ self._cell_response
         return out
 
     def _of_counts(self, counts: Floats) -> Floats:
@@ -130,9 +151,14 @@ class BinnedForm(BinnedStatistic):
     @cached_property
     def offset(self) -> float:  # type: ignore[override]
         size = self.labels.size
-        return float(self.variances @ self.diagonal) * (
-            size / (size - 1) if self.design.is_plain else 1
-        )
+        mean = float(self.variances @ self.diagonal)
+        if self.influence is not None:
+            mean += self.influence.mean_shift(self._at_events, self.amplitudes, self.design.groups)
+        return mean * (size / (size - 1) if self.design.is_plain else 1)
+
+    def _at_events(self, charges: Floats) -> Floats:
+        """K̃ applied to columns of the events' charges."""
+        return np.asarray(self.centred(self.column_sums(charges)).T[self.cells])
 
     def terms(self, member: int) -> Terms:
         field = self.centred(self.observed_charges[None])[0][self.cells]
@@ -141,7 +167,8 @@ class BinnedForm(BinnedStatistic):
     def operator(self, member: int, coarse: bool = False) -> Operator | None:
         if self.design.groups is not None:  # a group's own pairs would shift the mean
             return None
-        return self.on_cells() if coarse and 2 * self.count < len(self.cells) else self._on_events()
+        may_merge = coarse and self.influence is None and 2 * self.count < len(self.cells)
+        return self.on_cells() if may_merge else self._on_events()
 
     def on_cells(self) -> Operator:
         roots = np.sqrt(self.variances)
@@ -157,9 +184,10 @@ class BinnedForm(BinnedStatistic):
         own = self.amplitudes**2 * self.diagonal[self.cells]
 
         def apply(vectors: Floats) -> Floats:
-            charges = np.array([self.sums(self.amplitudes * column) for column in vectors.T])
-            fields = self.centred(charges).T[self.cells]
-            return np.asarray(self.amplitudes[:, None] * fields - own[:, None] * vectors)
+            charges, influence = self.amplitudes[:, None] * vectors, self.influence
+            fields = self._at_events(charges - (influence.taken(vectors) if influence else 0))
+            products = self.amplitudes[:, None] * fields - own[:, None] * vectors
+            return np.asarray(products - (influence.returned(fields) if influence else 0))
 
         return Operator(apply, np.ones(len(own)), np.abs(own), 1e-9)
 

@@ -57,16 +57,10 @@ class Call:
                 "Check that they share no events.",
             )
         method = None if self.method is None else repr(self.method)
-        return Result(
-            test=test,
-            statistic=float(verdict.observed[verdict.best]),
-            pvalue=tail.pvalue,
-            log_pvalue=tail.log_pvalue,
-            pvalue_error=tail.pvalue * tail.rel_error,
-            is_bound=tail.is_bound,
-            null=design.labels.name,
-            method=tail.method,
-            n_draws=tail.n_draws,
+        return tail.result(
+            test,
+            verdict.observed[verdict.best],
+            design.labels.name,
             n_a=len(self.a),
             n_b=len(self.b),
             effective_n_a=self.a.effective_size,

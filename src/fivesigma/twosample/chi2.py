@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from fivesigma.core import histograms
 from fivesigma.core.arrays import Floats
+from fivesigma.core.binning import Bins, BinsLike, find_bins
 from fivesigma.core.chi_square import chi2_result
 from fivesigma.core.conversion import is_histogram
 from fivesigma.core.errors import InputError
 from fivesigma.core.result import Result
 from fivesigma.core.seeds import RngLike
-from fivesigma.core.threads import workers
+from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.null.methods import Method
 from fivesigma.null.solve import solve
-from fivesigma.twosample import histograms
-from fivesigma.twosample.binning import Bins, BinsLike, find_bins
 from fivesigma.twosample.call import Call
 from fivesigma.twosample.pulls import (
     ChiSquare,
@@ -39,6 +39,7 @@ def chi2_test(
     method: Method | None = None,
     exchangeable: bool = False,
     rng: RngLike = None,
+    executor: ExecutorLike = None,
 ) -> Result:
     """The two-sample χ², for events in any dimension or for two histograms.
 
@@ -51,7 +52,8 @@ def chi2_test(
     >>> round(result.statistic, 3), result.ndf
     (8.333, 1)
     """
-    return _test(ChiSquare, a, b, bins, method, exchangeable, rng)
+    with running_on(executor):
+        return _test(ChiSquare, a, b, bins, method, exchangeable, rng)
 
 
 def largest_pull_test(
@@ -62,6 +64,7 @@ def largest_pull_test(
     method: Method | None = None,
     exchangeable: bool = False,
     rng: RngLike = None,
+    executor: ExecutorLike = None,
 ) -> Result:
     """Does any one bin differ? The largest |pull|, with the trials factor of all the bins.
 
@@ -71,7 +74,8 @@ def largest_pull_test(
     >>> largest_pull_test(events, [*events, *[7] * 60], bins=np.arange(101), rng=1).sigma > 3
     True
     """
-    return _test(LargestPull, a, b, bins, method, exchangeable, rng)
+    with running_on(executor):
+        return _test(LargestPull, a, b, bins, method, exchangeable, rng)
 
 
 def _test(
@@ -107,7 +111,7 @@ def _test(
         first, second = (
             s.select(s.names, mask) for s, mask in zip((call.a, call.b), masks, strict=True)
         )
-        call = Call.checked(first, second, method, exchangeable, call.seed.value)
+        call = Call.checked(first, second, method, exchangeable, call.seed)
         found, points = replace(found, cells=found.cells[inside]), points[:, inside]
     listed = bins if np.isscalar(bins) else [np.asarray(axis).tolist() for axis in bins]  # type: ignore[union-attr]
     result = _of_bins(kind, call, found, points, {"bins": listed})
@@ -117,16 +121,15 @@ def _test(
 def _of_bins(
     kind: Kind, call: Call, bins: Bins, points: Floats, settings: dict[str, Any]
 ) -> Result:
-    with workers():
-        design = call.design(points)
-        statistic = kind(design, bins.cells, len(bins.bounds))
-        verdict = solve(statistic, call.method, call.seed)
+    design = call.design(points)
+    statistic = kind(design, bins.cells, len(bins.bounds))
+    verdict = solve(statistic, call.method, call.seed)
     charges = statistic.observed_charges * (1 if design.marks_a else -1)
     pulls = charges / pull_errors(bin_variances(statistic), statistic.measure)
     differences = statistic.sums(np.concatenate([call.a.shares, -call.b.shares]))
     return replace(
         call.result(_TITLES[kind], design, verdict, settings),
-        ndf=statistic.ndf if isinstance(statistic, ChiSquare) else None,
+        ndf=statistic.ndf if isinstance(statistic, ChiSquare) and not design.influence else None,
         pulls=np.where(statistic.variances > 0, pulls, np.nan).reshape(bins.shape),
         bin_bounds=bins.bounds,
         effect_size=float(np.abs(differences).sum() / 2),

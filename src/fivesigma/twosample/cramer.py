@@ -77,7 +77,8 @@ class Cramer(BinnedForm):
         )
 
     def operator(self, member: int, coarse: bool = False) -> Operator | None:
-        if self.design.groups is not None or not coarse or self.count < 4 * _COARSE_CELLS:
+        is_bare = self.design.groups is None and self.influence is None
+        if not is_bare or not coarse or self.count < 4 * _COARSE_CELLS:
             return super().operator(member, coarse)
         # Merge neighbouring cells: finely at the ends, to which Anderson–Darling gives weight.
         marks = np.sin(np.linspace(0, np.pi / 2, _COARSE_CELLS, endpoint=False)) ** 2

@@ -1,13 +1,14 @@
 """How two samples are resampled: which null, and what each event's label is multiplied by."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fivesigma.core.arrays import Array, Floats, Indices, slices
 from fivesigma.core.errors import InputError
 from fivesigma.core.jit import jit
+from fivesigma.core.nuisance import nuisances_of
 from fivesigma.core.pairing import check_effective_sizes
 from fivesigma.core.sample import Sample, effective_size
 from fivesigma.core.threads import threaded_each
@@ -15,6 +16,7 @@ from fivesigma.null.labels import Labels, Relabelling, SignFlips
 from fivesigma.null.methods import Method, Multiplier, Permutation
 from fivesigma.null.statistic import Terms
 from fivesigma.twosample.damping import damped
+from fivesigma.twosample.influence import Influence, find_influence
 
 MIN_GROUPS = 2
 
@@ -30,6 +32,7 @@ class Design:
     is_plain: bool  # unweighted single events, relabelled
     effective_sizes: tuple[float, float]
     notes: tuple[str, ...] = ()
+    influence: Influence | None = None  # of fitted parameters
 
     @property
     def marks_a(self) -> bool:
@@ -46,7 +49,15 @@ class Design:
             _fill_vectors(states, units, scales, dtype(self.labels.mean), out[rows])
 
         threaded_each(fill, slices(len(out), max(64, (1 << 19) // len(states))), "Resampling")
+        if self.influence is not None:
+            out -= self.influence.taken(self.standardised(states).astype(dtype, copy=False))
         return out
+
+    def standardised(self, states: Array) -> Floats:
+        """Shape (units, draws)."""
+        return np.asarray(
+            (states.T - np.float32(self.labels.mean)) / np.float32(self.labels.deviation)
+        )
 
     @property
     def units(self) -> Indices:
@@ -59,7 +70,10 @@ class Design:
             [typical_sizes(self.amplitudes), typical_sizes(self.unit_sums(self.amplitudes))], axis=0
         )
         lowest = min(positive * field.min(), -negative * field.max())
-        return Terms(self.unit_sums(self.amplitudes * field), float(lowest))
+        values = self.unit_sums(self.amplitudes * field)
+        if self.influence is not None:
+            values = values - self.influence.returned(field)
+        return Terms(values, float(lowest))
 
     def observed_vector(self) -> Floats:
         return self.vectors(self.labels.observed[None], np.float64)[:, 0]
@@ -104,6 +118,25 @@ def add_charges(
 
 
 def choose_design(
+    a: Sample, b: Sample, points: Floats | None, method: Method | None, exchangeable: bool
+) -> Design:
+    design = _resampled(a, b, points, method, exchangeable)
+    nuisances = [*nuisances_of(a.weights), *nuisances_of(b.weights)]
+    is_blind = any(nuisance.covariance is None for nuisance in nuisances)
+    # Exchangeable events may be permuted whatever their weights were fitted to.
+    if not is_blind and (not nuisances or isinstance(design.labels, Relabelling)):
+        return design
+    if design.is_plain:
+        amplitude = (1 / len(a) + 1 / len(b)) * design.labels.deviation / math.sqrt(2)
+        amplitudes = np.broadcast_to(amplitude, len(a) + len(b))
+        design = replace(design, is_plain=False, amplitudes=amplitudes)
+    parts = (design.observed_vector(), design.amplitudes, design.measure, design.unit_sums)
+    note = "The null allows for the shapes that floated in the fit that gave the weights."
+    notes = (note,) * any(nuisance.covariance is not None for nuisance in nuisances)
+    return replace(design, influence=find_influence(a, b, *parts), notes=design.notes + notes)
+
+
+def _resampled(
     a: Sample, b: Sample, points: Floats | None, method: Method | None, exchangeable: bool
 ) -> Design:
     is_weighted = any(s.weights is not None and np.ptp(s.weights) > 0 for s in (a, b))

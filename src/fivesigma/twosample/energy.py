@@ -7,7 +7,7 @@ from typing import Any
 from fivesigma.core.result import Result, ScanPoint
 from fivesigma.core.seeds import RngLike
 from fivesigma.core.significance import sigma_from_log
-from fivesigma.core.threads import workers
+from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.null.methods import Method
 from fivesigma.null.solve import Verdict, solve
 from fivesigma.pairs.choice import EngineName
@@ -25,8 +25,10 @@ def energy_test(
     scale: ScaleLike = "std",
     method: Method | None = None,
     engine: EngineName | None = None,
+    device: Any = None,
     exchangeable: bool = False,
     rng: RngLike = None,
+    executor: ExecutorLike = None,
 ) -> Result:
     """Do two samples come from the same distribution?
 
@@ -42,29 +44,41 @@ def energy_test(
         method: `Permutation`, `Multiplier`, `Asymptotic` or `Tilted`. The default takes the
             cheapest that is right, and goes on by itself into the far tail.
         engine: "dense", "fourier" or "landmark". The default picks by size and dimension.
+        device: "cuda" runs the dense or the landmark engine on a GPU.
         exchangeable: Declares that weights and groups arise alike in both samples, so that
             weighted events may be permuted.
         rng: A seed or a numpy Generator. The result's `seed` repeats the call.
+        executor: A `concurrent.futures` executor or a Dask client, for the draws and the tiles.
 
     >>> generator = np.random.default_rng(0)
     >>> a, b = generator.normal(size=(2, 500, 2))
     >>> energy_test(a, b + 0.4, rng=1).sigma > 5
     True
     """
-    with workers():
-        setup = set_up(a, b, kernel, scale, method, engine, exchangeable, rng)
+    with running_on(executor):
+        setup = set_up(a, b, kernel, scale, method, engine, exchangeable, rng, device)
         verdict = solve(EnergyStatistic(setup), method, setup.seed)
         settings = {
             "kernel": kernel if kernel is None else [repr(each.kernel) for each in setup.engines],
             "scale": plain_scale(scale, setup.a.names),
             "engine": engine,
         }
-        best, statistic = setup.engines[verdict.best], verdict.observed[verdict.best]
-        effect_size = None
-        if best.kernel.width is not None and (overlap := setup.glance.mean(best.kernel)) > 1e-5:
-            # 2T is the squared difference of the smoothed densities; the overlap is their square.
-            effect_size = math.sqrt(2 * max(statistic, 0.0) / overlap)
-    call = Call(setup.a, setup.b, method, bool(exchangeable), setup.seed)
+        return energy_result(setup, verdict, method, bool(exchangeable), settings)
+
+
+def energy_result(
+    setup: Setup,
+    verdict: Verdict,
+    method: Method | None,
+    exchangeable: bool,
+    settings: dict[str, Any],
+) -> Result:
+    best, statistic = setup.engines[verdict.best], verdict.observed[verdict.best]
+    effect_size = None
+    if best.kernel.width is not None and (overlap := setup.glance.mean(best.kernel)) > 1e-5:
+        # 2T is the squared difference of the smoothed densities; the overlap is their square.
+        effect_size = math.sqrt(2 * max(statistic, 0.0) / overlap)
+    call = Call(setup.a, setup.b, method, exchangeable, setup.seed)
     notes = distance_notes(setup.a, setup.space)
     return replace(
         call.result("Energy test", setup.design, verdict, settings, notes),

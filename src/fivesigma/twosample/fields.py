@@ -84,7 +84,7 @@ def kernel_offsets(form: CentredForm, measure: Floats) -> Floats:
 
 def _shared_cells(setup: Setup) -> Cells | None:
     widths = [e.kernel.width for e in setup.engines if isinstance(e, Fourier) and e.kernel.width]
-    if len(widths) < len(setup.engines):
+    if len(widths) < len(setup.engines) or setup.design.influence is not None:
         return None
     points, design = setup.space.points, setup.design
     side = cell_side(min(widths), setup.space.spread, len(points))

@@ -10,7 +10,7 @@ from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.errors import InputError, whole_number
 from fivesigma.core.result import Result
 from fivesigma.core.seeds import RngLike
-from fivesigma.core.threads import workers
+from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.null.methods import Method
 from fivesigma.null.solve import solve
 from fivesigma.null.statistic import Operator, Statistic, Terms
@@ -34,6 +34,7 @@ def knn_test(
     method: Method | None = None,
     exchangeable: bool = False,
     rng: RngLike = None,
+    executor: ExecutorLike = None,
 ) -> Result:
     """Are the samples well mixed? Schilling, J. Amer. Statist. Assoc. 81 (1986) 799.
 
@@ -52,7 +53,7 @@ def knn_test(
         raise InputError(
             f"k={k} makes {k * size:,} edges, and the limit is {MAX_EDGES:,}; lower k."
         )
-    with workers():
+    with running_on(executor):
         space = metric_space(call.a.values, call.b.values, scale, call.a.names)
         design = call.design(space.points)
         graph = Graph(space.points, k, space.spread, call.seed.generator("ties"))
@@ -74,6 +75,7 @@ class _Mixing(Statistic):
         # A form in the design's charges, in units of the fraction.
         self._gain = 2 * share * (1 - share) / (graph.k * size * np.mean(design.amplitudes**2))
         self.offset = 1 - 2 * share * (1 - share) * size / (size - 1)
+        self._mean = 0.0 if design.influence is None else whole_operator(self._form, design).mean
 
     @property
     def batch(self) -> int:
@@ -90,7 +92,8 @@ class _Mixing(Statistic):
         if self._design.is_plain:
             values = 1 - self._graph.mixed_edges(states) / self._graph.neighbours.size - self.offset
         else:
-            values = self._gain * self._form.quadratic(self._design.vectors(states, np.float64))
+            vectors = self._design.vectors(states, np.float64)
+            values = self._gain * (self._form.quadratic(vectors) - self._mean)
         return values[:, None]
 
     def terms(self, member: int) -> Terms:

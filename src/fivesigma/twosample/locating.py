@@ -1,16 +1,18 @@
 """Where do two samples differ?"""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fivesigma.core.arrays import Floats, slices
-from fivesigma.core.errors import InputError
 from fivesigma.core.pairing import input_notes
 from fivesigma.core.seeds import RngLike
 from fivesigma.core.threads import threaded_map, workers
+from fivesigma.null.blocks import run_blocks, run_saved
+from fivesigma.null.checkpoint import Block, Identity
 from fivesigma.null.labels import SignFlips
-from fivesigma.null.methods import Multiplier, Permutation, Sampled
+from fivesigma.null.methods import Multiplier, Permutation, Sampled, check_method
 from fivesigma.null.skew import evidence_ratio
 from fivesigma.pairs.choice import EngineName
 from fivesigma.pairs.metric import ScaleLike
@@ -21,43 +23,30 @@ from fivesigma.twosample.statistic import EnergyStatistic
 
 # Relative to the largest field: closer values are ties.
 _TIE = 1e-4
+_DRAWS_PER_BLOCK = 512
 
 
 def locate(
     a: Any,
     b: Any,
-    *,
     kernel: KernelChoice = None,
     scale: ScaleLike = "std",
     method: Permutation | Multiplier | None = None,
     engine: EngineName | None = None,
     exchangeable: bool = False,
     rng: RngLike = None,
+    device: Any = None,
 ) -> Location:
-    """Each event's share of the energy statistic, and a global p-value for it.
-
-    The p-values come from the null distribution of the largest and smallest share, over all
-    events and all kernels tried (Williams, Phys. Rev. D 84 (2011) 054015). The map is that of
-    the kernel with the most extreme event. Options are those of `energy_test`; the default of
-    999 draws resolves 3σ.
-
-    >>> generator = np.random.default_rng(0)
-    >>> a, b = generator.uniform(size=(2, 1000, 2))
-    >>> a[:60] = generator.normal(0.7, 0.02, size=(60, 2))
-    >>> int(locate(a, b, rng=1).bands[0])
-    3
-    """
-    if method is not None and not isinstance(method, Sampled):
-        raise InputError(
-            f"locate needs draws, so method={method!r} must be Permutation or Multiplier."
-        )
-    count = (method or Permutation()).n
+    """`fs.locate`, for two samples."""
+    check_method(method, (Permutation, Multiplier))
     with workers():
-        setup = set_up(a, b, kernel, scale, method, engine, exchangeable, rng)
+        setup = set_up(a, b, kernel, scale, method, engine, exchangeable, rng, device)
         statistic = EnergyStatistic(setup)
         fields = Fields(setup, statistic)
         observed = _observed_fields(setup, fields)
-        best, pvalues = _global_pvalues(observed, _null_extremes(setup, fields, count))
+        extremes = np.array([_extremes(field) for field in observed])
+        drawn = _null_extremes(setup, fields, method or Permutation(), extremes)
+        best, pvalues = _global_pvalues(observed, drawn)
         contributions = _contributions(setup, statistic, best)
     sign = 1 if setup.design.marks_a else -1
     return Location(
@@ -72,7 +61,7 @@ def locate(
         kernel=repr(setup.engines[best].kernel),
         width=setup.engines[best].kernel.width,
         null=setup.design.labels.name,
-        n_draws=count,
+        n_draws=len(drawn),
         seed=setup.seed.value,
         notes=(*input_notes(setup.a, setup.b), *setup.notes),
     )
@@ -96,18 +85,29 @@ def _extremes(field: Floats) -> Floats:
     return np.stack([field.max(axis=0), -field.min(axis=0)], axis=-1).astype(float)
 
 
-def _null_extremes(setup: Setup, fields: Fields, count: int) -> Floats:
+def _null_extremes(setup: Setup, fields: Fields, method: Sampled, observed: Floats) -> Floats:
     """Shape (draws, kernels, 2), rounded up so that ties count."""
-    key, members = setup.seed.key("draws"), range(len(setup.engines))
-
+    labels, members = setup.design.labels, range(len(setup.engines))
     roundings = np.array([fields.rounding(member) for member in members])
 
-    def of_batch(draws: slice) -> Floats:
-        charges = fields.charges(setup.design.labels.draw(key, draws))
+    def of_batch(key: np.uint64, draws: slice) -> Floats:
+        charges = fields.charges(labels.draw(key, draws))
         extremes = [_extremes(fields.at_points(k, charges)) for k in members]
         return np.asarray(np.stack(extremes, axis=1) + roundings[:, None])
 
-    return np.concatenate(list(threaded_map(of_batch, slices(count, fields.batch), "Mapping")))
+    def job(draws: slice) -> Block:
+        batches = slices(draws.stop, fields.batch, draws.start)
+        values = threaded_map(partial(of_batch, key), batches, "Mapping")
+        return Block(draws.start, draws.stop, np.concatenate(list(values)))
+
+    key, step = setup.seed.key("draws"), fields.batch * -(-_DRAWS_PER_BLOCK // fields.batch)
+    if method.checkpoint is None:
+        blocks = run_blocks(job, slices(method.n, step), "Mapping")
+    else:
+        probes = of_batch(setup.seed.key("probes"), slice(0, 4)).ravel().tolist()
+        identity = Identity("map", setup.seed.value, step, observed.ravel().tolist(), probes)
+        blocks = run_saved(job, method, setup.seed, identity, "Mapping")
+    return np.concatenate([block.values for block in blocks])
 
 
 def _global_pvalues(observed: list[Floats], drawn: Floats) -> tuple[int, Floats]:

@@ -37,6 +37,7 @@ class Location(Tabulated):
     n_draws: int
     seed: int
     notes: tuple[str, ...]
+    sides: tuple[str, str] = ("a", "b")  # what to call them
 
     def __post_init__(self) -> None:
         for array in (self.contributions, self.pvalues, self.excess, self.values):
@@ -68,7 +69,10 @@ class Location(Tabulated):
         ]
         for band in (3, 2, 1):
             a, b = (int(((bands >= band) & (self.excess == side)).sum()) for side in (1, -1))
-            rows.append((f"past {band}σ", f"{a:,} events where a is in excess, {b:,} where b is"))
+            text = (
+                f"{a:,} events where {self.sides[0]} is in excess, {b:,} where {self.sides[1]} is"
+            )
+            rows.append((f"past {band}σ", text))
         rows += [("kernel", self.kernel), ("null", f"{self.null}; {self.n_draws:,} draws")]
         rows += [("seed", str(self.seed)), *(("note", note) for note in self.notes)]
         return "Where the samples differ", rows

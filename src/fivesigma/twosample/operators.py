@@ -14,6 +14,7 @@ from fivesigma.pairs.fourier import Fourier
 from fivesigma.pairs.kernels import Gaussian
 from fivesigma.pairs.landmark import Landmark
 from fivesigma.twosample.design import Design
+from fivesigma.twosample.influence import Influence
 
 _THINNED_UNITS = 16_384
 _THINNED_UNITS_ON_MESH = 131_072
@@ -22,13 +23,14 @@ _MERGING_NOISE = 0.003
 
 def whole_operator(form: CentredForm, design: Design) -> Operator:
     units = np.ones(design.labels.size)
-    return _operator(form, design, design.amplitudes, design.groups, units)
+    return _operator(form, design, design.amplitudes, design.groups, units, 0.0, design.influence)
 
 
 def shrunk_operator(engine: Engine, design: Design, rng: np.random.Generator) -> Operator | None:
     """On merged or thinned events; None where the whole operator is about as cheap."""
     on_mesh = isinstance(engine, Fourier) and isinstance(engine.kernel, Gaussian)
-    if on_mesh and design.groups is None and (operator := _merged(engine, design)):
+    may_merge = on_mesh and design.groups is None and design.influence is None
+    if may_merge and (operator := _merged(engine, design)):
         return operator
     kept = _THINNED_UNITS_ON_MESH if on_mesh else _THINNED_UNITS
     if isinstance(engine, Fourier | Landmark) and design.labels.size > 1.5 * kept:
@@ -70,7 +72,13 @@ def _thinned(engine: Engine, design: Design, kept: int, rng: np.random.Generator
     measure = design.measure[rows] * stands_for
     form = CentredForm(engine_on(engine.points[:, rows], engine), measure / measure.sum(), groups)
     amplitudes = design.amplitudes[rows] * np.sqrt(stands_for)
-    return _operator(form, design, amplitudes, groups, units, 1 / math.sqrt(kept))
+    influence = None
+    if design.influence is not None:
+        part = design.influence.of_rows(rows, np.flatnonzero(is_drawn))
+        influence = Influence(
+            part.response * stands_for[:, None], part.causes * units[:, None] ** 0.5
+        )
+    return _operator(form, design, amplitudes, groups, units, 1 / math.sqrt(kept), influence)
 
 
 def _operator(
@@ -80,6 +88,7 @@ def _operator(
     groups: Indices | None,
     units: Floats,
     noise: float = 0.0,
+    influence: Influence | None = None,
 ) -> Operator:
     labels, engine = design.labels, form.engine
     gain = 1.0
@@ -97,10 +106,16 @@ def _operator(
         return values if starts is None else np.add.reduceat(values[order], starts)
 
     def apply(vectors: Floats) -> Floats:
-        products = form.apply(scales * (vectors if groups is None else vectors[groups]))
-        products *= scales * np.float32(gain * unit**2)
-        return by_unit(products)
+        charges = scales * (vectors if groups is None else vectors[groups])
+        if influence is None:
+            products = form.apply(charges)
+            products *= scales * np.float32(gain * unit**2)
+            return by_unit(products)
+        products = form.apply(charges - influence.taken(vectors) / np.float32(unit))
+        return unit**2 * by_unit(scales * products) - unit * influence.returned(products)
 
     peaks = np.abs(engine.close_pair_values() - 2 * form.offsets)
     largest = by_unit(np.abs(amplitudes) * np.sqrt(peaks)) ** 2 / units
-    return Operator(apply, units, largest, 10 * float(amplitudes**2 @ form.rounding), noise)
+    mean = 0.0 if influence is None else influence.mean_shift(form.apply, amplitudes, groups)
+    rounding = 10 * float(amplitudes**2 @ form.rounding)
+    return Operator(apply, units, largest, rounding, noise, mean=mean)

@@ -13,7 +13,7 @@ from fivesigma.core.jit import jit
 from fivesigma.core.progress import progress
 from fivesigma.core.result import Result
 from fivesigma.core.seeds import RngLike
-from fivesigma.core.threads import workers
+from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.null.methods import Method, Multiplier, Permutation
 from fivesigma.null.solve import solve
 from fivesigma.null.statistic import Statistic
@@ -32,6 +32,7 @@ def permutation_test(
     method: Method | None = None,
     exchangeable: bool = False,
     rng: RngLike = None,
+    executor: ExecutorLike = None,
 ) -> Result:
     """Is `statistic(a, b)` larger than relabelling the events makes it?
 
@@ -46,7 +47,7 @@ def permutation_test(
     call = Call.checked(a, b, method, exchangeable, rng)
     if isinstance(method, Multiplier):
         raise InputError("a statistic of your own cannot have its signs flipped; use Permutation.")
-    with workers():
+    with running_on(executor):
         design = replace(call, method=Permutation()).design(None)
         function = UserStatistic(statistic)
         verdict = solve(_Relabelled(function, call, design), method, call.seed)
@@ -65,6 +66,10 @@ class _Relabelled(Statistic):
         if any(s.weights is not None and np.ptp(s.weights) > 0 for s in (call.a, call.b)):
             self._weights = np.concatenate([s.shares * len(s) for s in (call.a, call.b)])
         self.cost = 2e5 + 10.0 * events.size
+
+    @property
+    def batch(self) -> int:
+        return min(super().batch, 128)  # small enough to spread over workers
 
     def _value(self, in_a: Indices, in_b: Indices) -> float:
         weights = {}

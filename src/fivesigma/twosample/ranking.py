@@ -34,6 +34,9 @@ def rank(call: Call, x: Floats, y: Floats) -> Ranking:
     design = call.design(np.concatenate([x, y])[None])
     if design.groups is None and isinstance(design.labels, Relabelling):
         design = replace(design, labels=Relabelling(design.labels.observed[order]))
+    if design.influence is not None:
+        units = order if design.groups is None else np.arange(design.labels.size)
+        design = replace(design, influence=design.influence.of_rows(order, units))
     design = replace(
         design,
         amplitudes=design.amplitudes[order],

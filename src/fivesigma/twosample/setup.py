@@ -12,6 +12,7 @@ from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.null.methods import Method
 from fivesigma.pairs.choice import EngineName, check_engine_name, choose_engine
+from fivesigma.pairs.device import Device
 from fivesigma.pairs.engine import Engine
 from fivesigma.pairs.glance import Glance
 from fivesigma.pairs.kernels import Gaussian, Kernel, KernelLike, as_kernel
@@ -24,7 +25,7 @@ KernelChoice = KernelLike | Sequence[KernelLike] | None
 
 MAX_KERNELS = 64
 # The default scan stops at widths of which the landmarks keep less than three quarters.
-_MAX_SCAN_ERROR = 0.5
+MAX_SCAN_ERROR = 0.5
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,11 @@ def set_up(
     engine: EngineName | None,
     exchangeable: bool,
     rng: RngLike,
+    device: Any = None,
 ) -> Setup:
+    place = Device.named(device)
     check_engine_name(engine)
-    kernels = _given_kernels(kernel)
+    kernels = given_kernels(kernel)
     call = Call.checked(a, b, method, exchangeable, rng)
     first, second, seed = call.a, call.b, call.seed
     space = metric_space(first.values, second.values, scale, first.names)
@@ -74,8 +77,8 @@ def set_up(
     purpose: Literal["given", "scan"] = "given" if kernels else "scan"
     for member, each in enumerate(scanned):
         generator = seed.generator(f"landmarks {member}")
-        chosen = choose_engine(space, each, engine, generator, purpose, design.amplitudes)
-        if not kernels and engines and chosen.kernel_error > _MAX_SCAN_ERROR:
+        chosen = choose_engine(space, each, engine, generator, purpose, design.amplitudes, place)
+        if not kernels and engines and chosen.kernel_error > MAX_SCAN_ERROR:
             break
         engines.append(chosen)
     shares = (
@@ -86,7 +89,7 @@ def set_up(
     return Setup(first, second, seed, space, design, glance, engines, shares)
 
 
-def _given_kernels(kernel: KernelChoice) -> list[Kernel] | None:
+def given_kernels(kernel: KernelChoice) -> list[Kernel] | None:
     if kernel is None:
         return None
     listed = list(kernel) if isinstance(kernel, list | tuple) else [kernel]

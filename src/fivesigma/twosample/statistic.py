@@ -15,7 +15,6 @@ from fivesigma.twosample.setup import Setup
 
 # Up to this many events, draws are evaluated in double precision, so that near ties are exact.
 _DOUBLE_PRECISION_EVENTS = 128
-_BATCH_VALUES = 1 << 25
 _PAIRS_PER_TASK = 1 << 17
 
 
@@ -44,11 +43,14 @@ class EnergyStatistic(Statistic):
             )
         )
         self._forms: dict[int, CentredForm] = {}
+        self._means = np.zeros(len(self._engines))
+        if self._design.influence is not None:
+            self._means = np.array([self.operator(k, True).mean for k in range(len(self._means))])
 
     @property
     def batch(self) -> int:
         size = self._engines[0].size
-        return int(np.clip(_BATCH_VALUES // size, 4, max(1024, (1 << 20) // size)))
+        return int(np.clip(self._engines[0].batch_values // size, 4, max(1024, (1 << 20) // size)))
 
     @cached_property
     def _vector(self) -> Floats:
@@ -64,7 +66,7 @@ class EnergyStatistic(Statistic):
         return self._design.terms(self.form(member).field)
 
     def _value(self, member: int) -> float:
-        return float(self._vector @ self.form(member).field)
+        return float(self._vector @ self.form(member).field - self._means[member])
 
     def observed(self, coarse: bool = False) -> Floats:
         return self._coarse_values if coarse and self._design.is_plain else self._values
@@ -111,7 +113,7 @@ class EnergyStatistic(Statistic):
             [
                 self._by_pairs(member, states)
                 if is_sparse
-                else self.form(member).quadratic(vectors)
+                else self.form(member).quadratic(vectors) - self._means[member]
                 for member, is_sparse in enumerate(self._is_sparse)
             ]
         )

@@ -1,7 +1,7 @@
 """Tests of one variable, from its two distribution functions.
 
-All take weights, groups and ties, and the `method`, `exchangeable` and `rng` of `energy_test`.
-Their effect size is the largest gap between the distribution functions.
+All take weights, groups and ties, and the `method`, `exchangeable`, `rng` and `executor` of
+`energy_test`. Their effect size is the largest gap between the distribution functions.
 """
 
 import math
@@ -14,7 +14,7 @@ from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError, positive_number
 from fivesigma.core.result import Result
 from fivesigma.core.seeds import RngLike
-from fivesigma.core.threads import workers
+from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.null.methods import Method
 from fivesigma.null.solve import solve
 from fivesigma.twosample.call import Call
@@ -22,8 +22,8 @@ from fivesigma.twosample.cramer import Cramer, Variant
 from fivesigma.twosample.kolmogorov import Kolmogorov
 from fivesigma.twosample.ranking import rank
 
-_TITLES = {
-    None: "Kolmogorov–Smirnov test",
+TITLES = {
+    "ks": "Kolmogorov–Smirnov test",
     "cvm": "Cramér–von Mises test",
     "ad": "Anderson–Darling test",
     "watson": "Watson test",
@@ -31,7 +31,13 @@ _TITLES = {
 
 
 def ks_test(
-    x: Any, y: Any, *, method: Method | None = None, exchangeable: bool = False, rng: RngLike = None
+    x: Any,
+    y: Any,
+    *,
+    method: Method | None = None,
+    exchangeable: bool = False,
+    rng: RngLike = None,
+    executor: ExecutorLike = None,
 ) -> Result:
     """Kolmogorov–Smirnov: the largest gap D between the distribution functions.
 
@@ -41,11 +47,17 @@ def ks_test(
     True
     """
     call = Call.checked(x, y, method, exchangeable, rng)
-    return _test(call, None, *call.one_variable())
+    return _test(call, None, *call.one_variable(), executor)
 
 
 def cvm_test(
-    x: Any, y: Any, *, method: Method | None = None, exchangeable: bool = False, rng: RngLike = None
+    x: Any,
+    y: Any,
+    *,
+    method: Method | None = None,
+    exchangeable: bool = False,
+    rng: RngLike = None,
+    executor: ExecutorLike = None,
 ) -> Result:
     """Cramér–von Mises: the squared gap, summed over the pooled events (Anderson, 1962).
 
@@ -53,11 +65,17 @@ def cvm_test(
     0.5278
     """
     call = Call.checked(x, y, method, exchangeable, rng)
-    return _test(call, "cvm", *call.one_variable())
+    return _test(call, "cvm", *call.one_variable(), executor)
 
 
 def ad_test(
-    x: Any, y: Any, *, method: Method | None = None, exchangeable: bool = False, rng: RngLike = None
+    x: Any,
+    y: Any,
+    *,
+    method: Method | None = None,
+    exchangeable: bool = False,
+    rng: RngLike = None,
+    executor: ExecutorLike = None,
 ) -> Result:
     """Anderson–Darling: as Cramér–von Mises, with more weight in the tails. A good first choice.
 
@@ -67,7 +85,7 @@ def ad_test(
     True
     """
     call = Call.checked(x, y, method, exchangeable, rng)
-    return _test(call, "ad", *call.one_variable())
+    return _test(call, "ad", *call.one_variable(), executor)
 
 
 def watson_test(
@@ -78,6 +96,7 @@ def watson_test(
     method: Method | None = None,
     exchangeable: bool = False,
     rng: RngLike = None,
+    executor: ExecutorLike = None,
 ) -> Result:
     """Watson's U², for angles: the result does not depend on where the circle is cut.
 
@@ -95,18 +114,20 @@ def watson_test(
         )
     # Rounded, so that an angle and the same one a turn later stay tied.
     first, second = (np.round(each / turn % 1, 11) % 1 for each in angles)
-    result = _test(call, "watson", first, second)
+    result = _test(call, "watson", first, second, executor)
     return replace(result, effect_size=None, settings={**result.settings, "period": turn})
 
 
-def _test(call: Call, variant: Variant | None, x: Floats, y: Floats) -> Result:
-    with workers():
+def _test(
+    call: Call, variant: Variant | None, x: Floats, y: Floats, executor: ExecutorLike
+) -> Result:
+    with running_on(executor):
         ranking = rank(call, x, y)
         parts = (ranking.design, ranking.cells, ranking.count)
         statistic = Kolmogorov(ranking) if variant is None else Cramer(*parts, variant)
         verdict = solve(statistic, call.method, call.seed)
     return replace(
-        call.result(_TITLES[variant], ranking.design, verdict),
+        call.result(TITLES[variant or "ks"], ranking.design, verdict),
         effect_size=ranking.largest_gap,
         effect_meaning="a cut can keep {} more of one sample than of the other",
     )

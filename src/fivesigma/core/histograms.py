@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from fivesigma.core.arrays import Floats
+from fivesigma.core.binning import grid_bounds
 from fivesigma.core.conversion import is_histogram
 from fivesigma.core.errors import InputError
 from fivesigma.core.sample import Sample
-from fivesigma.twosample.binning import grid_bounds
 
 # With more entries than this, no events are made, and each bin must be full enough to be Gaussian.
 MAX_ENTRIES = 20_000_000
@@ -41,12 +41,12 @@ def contents(histogram: Any, name: str) -> tuple[Floats, Floats]:
 
 def shared_bounds(a: Any, b: Any) -> Floats:
     first, second = ([list(axis) for axis in histogram.axes] for histogram in (a, b))
-    edges = [_edges(bins) for bins in first]
+    edges = [axis_edges(bins) for bins in first]
     is_same = [len(bins) for bins in first] == [len(bins) for bins in second] and all(
         own == other
         or (
             isinstance(own[0], tuple)
-            and np.allclose(each, _edges(other), 0, 1e-6 * np.diff(each).min())
+            and np.allclose(each, axis_edges(other), 0, 1e-6 * np.diff(each).min())
         )
         for own, other, each in zip(first, second, edges, strict=True)
     )
@@ -57,7 +57,7 @@ def shared_bounds(a: Any, b: Any) -> Floats:
     return grid_bounds(edges)
 
 
-def _edges(bins: list[Any]) -> Floats:
+def axis_edges(bins: list[Any]) -> Floats:
     if isinstance(bins[0], tuple):
         return np.array([low for low, _ in bins] + [bins[-1][1]], float)
     is_integer_axis = isinstance(bins[0], int) and bins == list(range(bins[0], bins[0] + len(bins)))

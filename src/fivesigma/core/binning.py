@@ -4,12 +4,14 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.errors import InputError, whole_number
+from fivesigma.core.jit import jit
 
 BinsLike = int | ArrayLike | Sequence[int | ArrayLike]
 
@@ -28,14 +30,7 @@ def find_bins(points: Floats, bins: BinsLike) -> Bins:
     dimensions = len(points)
     if not isinstance(bins, Sequence | np.ndarray) or isinstance(bins, str):
         return _equal_population(points, whole_number("bins", bins, 2, MAX_BINS))
-    axes = list(bins)
-    if dimensions == 1 and len(axes) > 1 and all(np.ndim(edge) == 0 for edge in axes):
-        axes = [np.asarray(axes)]
-    if len(axes) != dimensions:
-        raise InputError(
-            f"bins has {len(axes)} entries for {dimensions} columns; give a total number of "
-            "bins, or for each column a number or an array of edges."
-        )
+    axes = per_axis(bins, dimensions)
     edges = [_edges(values, axis) for values, axis in zip(points, axes, strict=True)]
     shape = tuple(len(each) - 1 for each in edges)
     if math.prod(shape) > MAX_BINS:
@@ -45,6 +40,18 @@ def find_bins(points: Floats, bins: BinsLike) -> Bins:
         cells = cells * (len(each) - 1) + np.searchsorted(each[1:-1], values, side="right")
         inside &= (values >= each[0]) & (values <= each[-1])
     return Bins(np.where(inside, cells, -1), grid_bounds(edges), shape)
+
+
+def per_axis(bins: Any, dimensions: int) -> list[Any]:
+    axes = list(bins)
+    if dimensions == 1 and len(axes) > 1 and all(np.ndim(edge) == 0 for edge in axes):
+        axes = [np.asarray(axes)]
+    if len(axes) != dimensions:
+        raise InputError(
+            f"bins has {len(axes)} entries for {dimensions} columns; give one number, or for "
+            "each column a number or an array of edges."
+        )
+    return axes
 
 
 def grid_bounds(edges: Sequence[Floats]) -> Floats:
@@ -91,3 +98,26 @@ def _equal_population(points: Floats, count: int) -> Bins:
         pending.append((rows[upper], wanted - below, axis + 1, boxes[1]))
         pending.append((rows[~upper], below, axis + 1, boxes[0]))
     return Bins(cells, np.array(bounds), (len(bounds),))
+
+
+def boxes_holding(points: Floats, lower: Floats, upper: Floats) -> Indices:
+    """For each of the (n, D) points, the last of the closed boxes that holds it, or −1."""
+    order = np.argsort(points[:, 0])
+    ordered, homes = points[order], np.full(len(points), -1)
+    starts = np.searchsorted(ordered[:, 0], lower[:, 0])
+    stops = np.searchsorted(ordered[:, 0], upper[:, 0], side="right")
+    _fill_homes(ordered, order, starts, stops, np.stack([lower, upper]), homes)
+    return homes
+
+
+@jit
+def _fill_homes(
+    ordered: Floats, order: Indices, starts: Indices, stops: Indices, boxes: Floats, homes: Indices
+) -> None:
+    for box in range(len(starts)):
+        for i in range(starts[box], stops[box]):
+            for axis in range(1, ordered.shape[1]):
+                if not boxes[0, box, axis] <= ordered[i, axis] <= boxes[1, box, axis]:
+                    break
+            else:
+                homes[order[i]] = box

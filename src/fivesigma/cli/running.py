@@ -1,0 +1,74 @@
+"""What the commands that test share: their workers, and how they report."""
+
+import shlex
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from fivesigma.core.errors import InputError, positive_number, whole_number
+from fivesigma.core.spreading import ExecutorLike
+
+Outcome = TypeVar("Outcome", bound=Any)
+
+SIGNIFICANT = 1
+_MAX_WORKERS = 1024
+_CONNECTION_SECONDS = 10
+
+
+@contextmanager
+def executor_for(options: Namespace) -> Iterator[ExecutorLike]:
+    """It also checks the threshold, before any work is done."""
+    threshold = getattr(options, "fail_above", None)
+    if threshold is not None and positive_number("--fail-above", threshold) > 9:
+        raise InputError("--fail-above takes up to 9, since larger significances are only bounds.")
+    if options.workers is not None and options.scheduler is not None:
+        raise InputError("give --workers or --scheduler, not both.")
+    if options.workers is not None:
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import get_context
+
+        with ProcessPoolExecutor(
+            whole_number("--workers", options.workers, 1, _MAX_WORKERS), get_context("spawn")
+        ) as pool:
+            yield pool
+    elif options.scheduler is not None:
+        with _client(options.scheduler) as client:
+            yield client
+    else:
+        yield None
+
+
+def _client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            '--scheduler needs Dask; install it with pip install "fivesigma[dask]".'
+        ) from None
+    try:
+        return Client(address, timeout=_CONNECTION_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"no Dask scheduler answers at {address} ({error}); check the address."
+        ) from None
+
+
+def command_line(options: Namespace, seed: int | None) -> str:
+    """That repeats this run."""
+    seeded = ["--seed", str(seed)] if options.seed is None and seed is not None else []
+    return shlex.join(["fivesigma", *options.arguments, *seeded])
+
+
+def printed(result: Outcome, options: Namespace, notes: Sequence[str] = ()) -> Outcome:
+    settings = {"command": command_line(options, result.seed), **result.settings}
+    result = replace(result, notes=(*notes, *result.notes), settings=settings)
+    print(result.to_json(draws=False) if options.json else result, flush=True)
+    return result
+
+
+def status(result: Any, options: Namespace) -> int:
+    return (
+        SIGNIFICANT if options.fail_above is not None and result.sigma > options.fail_above else 0
+    )

@@ -1,0 +1,278 @@
+"""What a fit minimises: −2 ln L or χ², so that a rise of 1 marks one standard deviation."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from fivesigma.core.arrays import Floats, Indices
+from fivesigma.core.errors import InputError
+from fivesigma.fitting.data import Counts, Points
+from fivesigma.fitting.model import Model
+from fivesigma.fitting.rates import BinRates, EventRates, Rates
+from fivesigma.fitting.shapes import Shape
+
+Thrower = Callable[[np.random.Generator], Any]
+
+_TINY = 1e-300
+WORST = 1e30
+
+
+class Cost(ABC):
+    """Call it under np.errstate: a fit tries values at which densities overflow."""
+
+    title: str
+    size: float  # the events, or the points
+    is_weighted = False
+    # Weights are scaled to their effective number, so that the minimiser's tolerances apply.
+    scale = 1.0
+
+    @abstractmethod
+    def __call__(self, theta: Floats) -> float: ...
+
+    def thrower(self, theta: Floats) -> Thrower:
+        """Makes toy data for `on`."""
+        raise InputError("toys need the model; use fs.fit(model, data, start=minuit).")
+
+    def on(self, data: Any) -> Self:
+        raise NotImplementedError
+
+    def has_data_of(self, other: "Cost") -> bool:
+        return type(other) is type(self)
+
+    def rows(self, theta: Floats) -> Floats:
+        """For each event, bin or point, the quantity whose slopes are its scores."""
+        raise NotImplementedError
+
+    def refined(self, theta: Floats) -> Self | None:
+        return None
+
+    def fault(self, theta: Floats) -> str | None:
+        """Why these values cannot be a result."""
+        return None
+
+    def slopes(self, theta: Floats, steps: Floats, limits: Floats) -> Floats:
+        """Of `rows`, along each parameter whose step is not zero."""
+        return differences(self.rows, theta, steps, limits)
+
+
+def differences(
+    function: Callable[[Floats], Floats], theta: Floats, steps: Floats, limits: Floats
+) -> Floats:
+    """Central ones, or one-sided at a limit. One column for each step that is not zero."""
+    columns = []
+    with np.errstate(all="ignore"):
+        for index in np.flatnonzero(steps):
+            down, up = theta.copy(), theta.copy()
+            down[index], up[index] = (theta[index] + np.array([-1, 1]) * steps[index]).clip(
+                *limits[index]
+            )
+            columns.append((function(up) - function(down)) / (up[index] - down[index]))
+        return np.array(columns).T if columns else np.zeros((len(function(theta)), 0))
+
+
+class ModelCost(Cost):
+    rates: Rates
+    counts: Floats | None  # of each row, if not 1
+
+    @property
+    def model(self) -> Model:
+        return self.rates.model
+
+    @abstractmethod
+    def model_at(self, theta: Floats) -> Model: ...
+
+    @abstractmethod
+    def score_variance(self, scores: Floats) -> Floats:
+        """Of the sum of the weighted scores."""
+
+    def rows(self, theta: Floats) -> Floats:
+        return np.log(np.fmax(self.rates(theta)[0], _TINY))
+
+    def refined(self, theta: Floats) -> Self | None:
+        if (rates := self.rates.refined(theta)) is None:
+            return None
+        other = copy.copy(self)
+        other.rates = rates
+        return other
+
+    def fault(self, theta: Floats) -> str | None:
+        if (error := self.rates.error(theta)) * self.size**0.5 > 0.3:
+            return (
+                f"the density could be integrated to only {error:.1g}, too little for so many "
+                "events; "
+                "narrow the domain, or normalise it yourself and declare normalised=True"
+            )
+        is_empty = ~(self.rates(theta)[0] > _TINY)
+        if not (
+            is_lost := is_empty if self.counts is None else is_empty & (self.counts != 0)
+        ).any():
+            return None
+        return f"the model expects nothing {self._where(np.flatnonzero(is_lost))}"
+
+    @abstractmethod
+    def _where(self, rows: Indices) -> str: ...
+
+    def _check_unweighted(self) -> None:
+        if self.is_weighted:
+            raise InputError(
+                "toys cannot be made for weighted or grouped events, since the model does not say "
+                "how those arise; leave method=None."
+            )
+
+
+class Unbinned(ModelCost):
+    rates: EventRates
+
+    def __init__(
+        self, rates: EventRates, weights: Floats | None = None, groups: Indices | None = None
+    ) -> None:
+        self.rates, self.counts, self.groups = rates, weights, groups
+        self.title = f"{'extended ' * bool(rates.model.yields)}unbinned likelihood"
+        self.is_weighted, self.size = weights is not None or groups is not None, len(rates.points)
+        if weights is not None:
+            self.scale = float(weights.sum() / (weights @ weights))
+            self.size = self.scale * weights.sum()
+
+    def __call__(self, theta: Floats) -> float:
+        rates, total = self.rates(theta)
+        logs = np.log(np.fmax(rates, _TINY))
+        value = logs.sum() if self.counts is None else self.counts @ logs
+        cost = -2 * self.scale * float(value - (total if self.rates.model.yields else 0))
+        return cost if abs(cost) < WORST else WORST
+
+    def model_at(self, theta: Floats) -> Model:
+        return self.model.moved(theta, self.rates.rules)
+
+    def score_variance(self, scores: Floats) -> Floats:
+        terms = self.scale * (scores if self.counts is None else scores * self.counts[:, None])
+        if self.groups is not None:
+            terms = np.array([np.bincount(self.groups, each) for each in terms.T], float).T
+        return terms.T @ terms
+
+    def thrower(self, theta: Floats) -> Thrower:
+        self._check_unweighted()
+        model, count = self.model_at(theta).rehearsed(self.size), len(self.rates.points)
+        mean = theta[model.yield_indices].sum()
+        return lambda rng: model.draw(rng.poisson(mean) if model.yields else count, rng)
+
+    def on(self, data: Floats) -> Self:
+        return type(self)(EventRates(self.model, data, self.rates.rules))
+
+    def has_data_of(self, other: Cost) -> bool:
+        return (
+            isinstance(other, Unbinned)
+            and np.array_equal(self.rates.points, other.rates.points)
+            and np.array_equal(np.asarray(self.counts), np.asarray(other.counts))
+        )
+
+    def _where(self, rows: Indices) -> str:
+        return f"at {len(rows):,} of the events, the first at {self.rates.points[rows[0]].tolist()}"
+
+
+class Binned(ModelCost):
+    """The Poisson deviance or Pearson's χ². A model without yields takes the observed total."""
+
+    rates: BinRates
+    counts: Floats
+
+    def __init__(self, rates: BinRates, data: Counts, is_chi2: bool) -> None:
+        self.rates, self.data, self.counts, self.is_chi2 = rates, data, data.sums, is_chi2
+        self.title = "binned χ²" if is_chi2 else "binned Poisson likelihood"
+        self.is_weighted = data.variances is not None
+        if data.variances is not None:
+            self.scale = float(data.sums.sum() / data.variances.sum())
+        self.size, self._total = self.scale * data.sums.sum(), data.sums.sum()
+        self._saturated = (
+            self.counts @ np.log(np.fmax(self.counts, _TINY) + (self.counts < 0)) - self._total
+        )
+
+    def expected(self, theta: Floats) -> Floats:
+        return self.rates(theta)[0] * (1.0 if self.model.yields else self._total)
+
+    def __call__(self, theta: Floats) -> float:
+        expected = np.fmax(self.expected(theta), _TINY)
+        if self.is_chi2:
+            value = ((self.counts - expected) ** 2 / expected).sum()
+        else:
+            value = 2 * (self._saturated + expected.sum() - self.counts @ np.log(expected))
+        return self.scale * float(value) if abs(value) < WORST else WORST
+
+    def model_at(self, theta: Floats) -> Model:
+        return self.model.moved(theta, (None,) * len(self.model.shapes))
+
+    def score_variance(self, scores: Floats) -> Floats:
+        assert self.data.variances is not None
+        return np.asarray(self.scale**2 * (scores.T * self.data.variances) @ scores)
+
+    def thrower(self, theta: Floats) -> Thrower:
+        self._check_unweighted()
+        with np.errstate(all="ignore"):
+            expected = self.expected(theta).clip(0)
+        if self.model.yields:
+            return lambda rng: rng.poisson(expected).astype(float)
+        return lambda rng: rng.multinomial(round(self._total), expected / expected.sum()).astype(
+            float
+        )
+
+    def on(self, data: Floats) -> Self:
+        return type(self)(self.rates.fresh(), replace(self.data, sums=data), self.is_chi2)
+
+    def has_data_of(self, other: Cost) -> bool:
+        return (
+            isinstance(other, Binned)
+            and (other.is_chi2, other.counts.tolist()) == (self.is_chi2, self.counts.tolist())
+            and np.array_equal(self.rates.bounds, other.rates.bounds)
+        )
+
+    def _where(self, rows: Indices) -> str:
+        bounds = self.rates.bounds[rows[0]].tolist()
+        return f"in bin {rows[0]}, {bounds}, which holds {self.counts[rows[0]]:g} events"
+
+
+class LeastSquares(Cost):
+    title = "χ² of points"
+
+    def __init__(self, curve: Shape, points: Points, y: Floats | None = None) -> None:
+        self.curve, self.points, self.size = curve, points, len(points.y)
+        self.y = points.y if y is None else y
+
+    def rows(self, theta: Floats) -> Floats:
+        return self.points.whitened(self.curve.raw(self.points.x, theta) - self.y)
+
+    def __call__(self, theta: Floats) -> float:
+        residuals = self.rows(theta)
+        return value if (value := float(residuals @ residuals)) < WORST else WORST
+
+    def fault(self, theta: Floats) -> str | None:
+        return None if self(theta) < WORST else "the function is not finite at every point"
+
+    def thrower(self, theta: Floats) -> Thrower:
+        means = self.curve.raw(self.points.x, theta)
+        return lambda rng: means + self.points.noise(rng)
+
+    def on(self, data: Floats) -> Self:
+        return type(self)(self.curve, self.points, data)
+
+    def has_data_of(self, other: Cost) -> bool:
+        return isinstance(other, LeastSquares) and all(
+            np.array_equal(getattr(self.points, name), getattr(other.points, name))
+            for name in ("x", "y", "errors")
+        )
+
+
+class MinuitCost(Cost):
+    """A user's own, in whichever units its `errordef` declares."""
+
+    title = "the Minuit object's own"
+    size = 0
+
+    def __init__(self, minuit: Any) -> None:
+        self._function, self._errordef = minuit.fcn, float(minuit.errordef)
+
+    def __call__(self, theta: Floats) -> float:
+        value = float(self._function(theta)) / self._errordef
+        return value if abs(value) < WORST else WORST

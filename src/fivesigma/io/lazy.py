@@ -1,0 +1,47 @@
+"""Files that are read a piece at a time."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fivesigma.core.errors import InputError
+from fivesigma.core.sample import Sample
+from fivesigma.io.files import File, PathsLike, find_files
+from fivesigma.io.reading import listed_names, selected_chunks
+
+
+class Files:
+    """A sample that stays on disk, for `stream_test`. The arguments are those of `read`."""
+
+    def __init__(
+        self,
+        paths: PathsLike,
+        *,
+        columns: str | Sequence[str | int],
+        cut: str | None = None,
+        weights: str | None = None,
+        drop_nonfinite: bool = False,
+    ) -> None:
+        # Workers may have another working directory.
+        self.files = [File(each.path.absolute(), each.member) for each in find_files(paths)]
+        self.columns, self.cut, self.weights = tuple(listed_names(columns)), cut, weights
+        self._drops = drop_nonfinite
+
+    def pieces(self, index: int) -> Iterator[Sample | int]:
+        """Of one file. A number is that many events, all dropped for NaN or inf."""
+        outputs = [*self.columns, *[self.weights] * (self.weights is not None)]
+        with self.files[index].opened() as source:
+            for arrays, _, _ in selected_chunks(source, list(map(str, outputs)), self.cut):
+                if any(array.dtype.kind in "USO" for array in arrays):
+                    raise InputError("a column is text; stream_test takes numbers.")
+                is_lost = self._drops and not np.all([np.isfinite(x) for x in arrays], axis=0).any()
+                if is_lost or not len(arrays[0]):
+                    yield len(arrays[0])
+                    continue
+                table = dict(zip(self.columns, arrays, strict=False))
+                yield Sample(
+                    table, weights=arrays[-1] if self.weights else None, drop_nonfinite=self._drops
+                )
+
+    def __repr__(self) -> str:
+        return f"Files({len(self.files)} files; columns {', '.join(self.columns)})"

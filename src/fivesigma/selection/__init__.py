@@ -1,0 +1,1 @@
+"""Signal and background: cuts, identification, classifiers and event weights."""

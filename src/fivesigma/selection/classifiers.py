@@ -1,0 +1,232 @@
+"""Cross-fitted classifiers, and the two-sample test that one gives."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fivesigma.core.arrays import Array, Floats, Indices
+from fivesigma.core.errors import InputError, whole_number
+from fivesigma.core.pairing import check_weights, paired_samples
+from fivesigma.core.renderers import renderer
+from fivesigma.core.result import Result
+from fivesigma.core.sample import Sample
+from fivesigma.core.seeds import RngLike, Seed
+from fivesigma.core.spreading import ExecutorLike, running_on, spread
+from fivesigma.core.summary import sigma_text
+from fivesigma.core.tables import Rows, Tabulated
+from fivesigma.gof.combination import Combination
+from fivesigma.null.methods import Method, check_method
+from fivesigma.selection.folds import hashed, split
+from fivesigma.selection.learners import Scorer, check_estimator, trained
+from fivesigma.selection.regions import in_order
+from fivesigma.selection.roc import Roc, roc
+from fivesigma.twosample.univariate import ad_test
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_FEWEST_IN_A_FOLD = 4
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Classifier(Tabulated):
+    """Call it on events for their scores; high is signal.
+
+    `signal_scores` and `background_scores` are samples, each event scored by a model that never saw
+    it. A new event gets one of those models too, so the efficiencies measured on them apply.
+    """
+
+    name: str
+    signal_scores: Sample
+    background_scores: Sample
+    seed: int
+    samples: tuple[Sample, Sample]
+    folds: list[Indices]
+    models: list[Scorer]
+    is_hashed: bool
+
+    def __call__(self, events: Any) -> Floats:
+        first = self.samples[0]
+        return self.of_points(in_order(events, first.columns, len(first.names)))
+
+    def of_points(self, points: Floats) -> Floats:
+        if self._has_ties:  # equal events would all get one model's noise
+            return np.asarray(np.mean([model(points) for model in self.models], axis=0))
+        keys = hashed(points, Seed(self.seed))
+        folds = keys % len(self.models)
+        if not self.is_hashed:  # the events of a group share a fold, which is looked up
+            known, homes = self._known
+            slots = np.searchsorted(known, keys).clip(0, len(known) - 1)
+            folds = np.where(known[slots] == keys, homes[slots], folds)
+        return _scored(self.models, points, folds)
+
+    @property
+    def _has_ties(self) -> bool:
+        return not self.is_hashed and all(sample.groups is None for sample in self.samples)
+
+    @cached_property
+    def _known(self) -> tuple[Indices, Indices]:
+        keys = np.concatenate([hashed(sample.values, Seed(self.seed)) for sample in self.samples])
+        order = np.argsort(keys)
+        return keys[order], np.concatenate(self.folds)[order]
+
+    @cached_property
+    def roc(self) -> Roc:
+        return roc(self.signal_scores, self.background_scores)
+
+    @cached_property
+    def training_scores(self) -> list[tuple[Sample, Sample]]:
+        """For signal and for background, one model's scores of its own events and of the others."""
+        return [
+            (
+                _scores_of(self.models[0], sample, own != 0),
+                _scores_of(self.models[0], sample, own == 0),
+            )
+            for sample, own in zip(self.samples, self.folds, strict=True)
+        ]
+
+    @cached_property
+    def overtraining(self) -> Result:
+        """Does a model score the events that it was trained on unlike those that it never saw?"""
+        parts = [
+            replace(ad_test(*pair, rng=self.seed), test=name)
+            for name, pair in zip(("signal", "background"), self.training_scores, strict=True)
+        ]
+        return replace(Combination.by_bonferroni(parts), test="Overtraining test")
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """The scores of signal and background, for events that were and were not trained on."""
+        axes: Axes = renderer("plot.selection", "plot_classifier")(self, ax=ax)
+        return axes
+
+    def table(self) -> tuple[str, Rows]:
+        test = self.overtraining
+        verdict = (
+            "; it wastes some power, but the figures here are held out" if test.sigma > 3 else ""
+        )
+        rows = [("overtraining", sigma_text(test.log_pvalue, test.is_bound) + verdict)]
+        rows += [("folds", str(len(self.models))), ("seed", str(self.seed))]
+        return f"Classifier: {self.name}", self.roc.table()[1] + rows
+
+
+def train_classifier(
+    signal: Any,
+    background: Any,
+    estimator: Any = "trees",
+    *,
+    folds: int = 5,
+    rng: RngLike = None,
+    executor: ExecutorLike = None,
+) -> Classifier:
+    """Learn to tell signal from background, so that every score comes from an unseen event.
+
+    `estimator` is "trees" (boosted), "network", "fisher", "quadratic", "histogram", or any object
+    with scikit-learn's interface. The two samples count equally in training. Copies of an event,
+    and groups, stay in one fold. Negative weights are smoothed into positive ones for training,
+    and kept as they are for every figure.
+
+    >>> generator = np.random.default_rng(0)
+    >>> signal, background = generator.normal(size=(2, 5000, 3))
+    >>> round(train_classifier(signal + 1, background, "fisher", rng=1).roc.area, 2)
+    0.89
+    """
+    name, seed, count = (
+        check_estimator(estimator),
+        Seed.of(rng),
+        whole_number("folds", folds, 2, 100),
+    )
+    samples = paired_samples(signal, background)
+    homes, is_hashed = _checked_split(samples, count, seed)
+    with running_on(executor, limit_threads=False):
+        models = list(
+            spread(
+                lambda fold: _trained_without(estimator, samples, homes, fold, seed), range(count)
+            )
+        )
+    first, second = (
+        sample.with_columns({"score": _scored(models, sample.values, own)})
+        for sample, own in zip(samples, homes, strict=True)
+    )
+    return Classifier(
+        name=name,
+        signal_scores=first,
+        background_scores=second,
+        seed=seed.value,
+        samples=samples,
+        folds=homes,
+        models=models,
+        is_hashed=is_hashed,
+    )
+
+
+def classifier_test(
+    a: Any,
+    b: Any,
+    *,
+    estimator: Any = "trees",
+    method: Method | None = None,
+    exchangeable: bool = False,
+    rng: RngLike = None,
+    executor: ExecutorLike = None,
+) -> Result:
+    """Can a classifier tell two samples apart? Good where there are many variables.
+
+    It is trained on half the events, and its scores of the other half go to `ad_test`, whose
+    options these are. So p is right however badly it was trained. `estimator` is as in
+    `train_classifier`.
+
+    >>> generator = np.random.default_rng(0)
+    >>> a, b = generator.normal(size=(2, 1000, 20))
+    >>> classifier_test(a + 0.3, b, estimator="fisher", rng=1).sigma > 5
+    True
+    """
+    check_method(method)
+    name, seed, samples = check_estimator(estimator), Seed.of(rng), paired_samples(a, b)
+    homes, _ = _checked_split(samples, 2, seed)
+    model = _trained_without(estimator, samples, homes, 0, seed)
+    first, second = (_scores_of(model, s, own == 0) for s, own in zip(samples, homes, strict=True))
+    result = ad_test(
+        first, second, method=method, exchangeable=exchangeable, rng=seed, executor=executor
+    )
+    note = f"These events were held out; as many again trained the classifier ({name})."
+    return replace(
+        result,
+        test="Classifier test",
+        columns=samples[0].names,
+        notes=(note, *(each for each in result.notes if not each.startswith("p is above"))),
+        settings={**result.settings, "estimator": name},
+    )
+
+
+def _checked_split(
+    samples: tuple[Sample, Sample], count: int, seed: Seed
+) -> tuple[list[Indices], bool]:
+    homes, is_hashed = split(*samples, count, seed)
+    if min(np.bincount(own, minlength=count).min() for own in homes) < _FEWEST_IN_A_FOLD:
+        sizes = " and ".join(f"{len(sample):,}" for sample in samples)
+        raise InputError(f"{sizes} events are too few to train on {count} folds; use more events.")
+    return homes, is_hashed
+
+
+def _trained_without(
+    estimator: Any, samples: tuple[Sample, Sample], homes: list[Indices], fold: int, seed: Seed
+) -> Scorer:
+    first, second = (s.select(s.names, own != fold) for s, own in zip(samples, homes, strict=True))
+    for sample in (first, second):
+        check_weights(sample, "the events to train on")
+    return trained(estimator, first, second, int(seed.numbered("training", fold).integers(2**31)))
+
+
+def _scores_of(model: Scorer, sample: Sample, rows: Array) -> Sample:
+    kept = sample.select(sample.names, rows)
+    return kept.with_columns({"score": model(kept.values)})
+
+
+def _scored(models: list[Scorer], points: Floats, folds: Indices) -> Floats:
+    scores = np.empty(len(points))
+    for fold, model in enumerate(models):
+        if (rows := folds == fold).any():
+            scores[rows] = model(points[rows])
+    return scores

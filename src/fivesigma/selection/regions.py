@@ -1,0 +1,166 @@
+"""Acceptance regions: functions from events to whether each is accepted."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fivesigma.core.arrays import Array, Floats
+from fivesigma.core.conversion import column_keys
+from fivesigma.core.errors import InputError
+from fivesigma.core.functions import one_for_each
+from fivesigma.core.pairing import find_name
+from fivesigma.core.sample import Sample
+from fivesigma.fitting.domains import as_argument
+from fivesigma.selection.populations import as_points
+
+
+class Acceptance(ABC):
+    """Call it on events. `|`, `&` and `~` combine regions."""
+
+    @abstractmethod
+    def accepts(self, sample: Sample) -> Array: ...
+
+    def edges(self) -> list[float] | None:
+        """In one variable, where it may change, if that is known."""
+        return None
+
+    def __call__(self, events: Any) -> Array:
+        return (
+            self.accepts(Sample([events]))[0]
+            if np.isscalar(events)
+            else self.accepts(Sample(events))
+        )
+
+    def __or__(self, other: Any) -> "Acceptance":
+        return _Joined("or", self, as_acceptance(other))
+
+    def __and__(self, other: Any) -> "Acceptance":
+        return _Joined("and", self, as_acceptance(other))
+
+    def __invert__(self) -> "Acceptance":
+        return _Joined("not", self, self)
+
+
+@dataclass(frozen=True, repr=False)
+class Cut(Acceptance):
+    """Accepts low ≤ x ≤ high in one `column`, by its name or number.
+
+    >>> region = Cut(high=-1) | Cut(2, 3)
+    >>> region, region([-2, 0, 2.5])
+    ((x ≤ -1 or 2 ≤ x ≤ 3), array([ True, False,  True]))
+    """
+
+    low: float = -math.inf
+    high: float = math.inf
+    column: str | int = 0
+
+    def __post_init__(self) -> None:
+        if (
+            not all(isinstance(end, int | float | np.number) for end in (self.low, self.high))
+            or not self.low <= self.high
+        ):
+            raise InputError(
+                f"Cut(low={self.low!r}, high={self.high!r}) needs numbers, with low ≤ high."
+            )
+
+    def accepts(self, sample: Sample) -> Array:
+        names, column = sample.names, self.column
+        name = (
+            find_name(column, names)
+            if isinstance(column, str)
+            else dict(enumerate(names)).get(column)
+        )
+        if name is None:
+            raise InputError(f"no column {column!r}; the columns are: {', '.join(names)}.")
+        values = sample.values[:, names.index(name)]
+        return np.asarray((values >= self.low) & (values <= self.high))
+
+    def edges(self) -> list[float]:
+        return [self.low, self.high]
+
+    def __repr__(self) -> str:
+        name = self.column if isinstance(self.column, str) else f"x{self.column or ''}"
+        return (
+            f"{self.low:.6g} ≤ " * (self.low > -math.inf)
+            + name
+            + f" ≤ {self.high:.6g}" * (self.high < math.inf)
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class _Joined(Acceptance):
+    word: str
+    first: Acceptance
+    second: Acceptance
+
+    def accepts(self, sample: Sample) -> Array:
+        first = self.first.accepts(sample)
+        if self.word == "not":
+            return ~first
+        return (
+            first | self.second.accepts(sample)
+            if self.word == "or"
+            else first & self.second.accepts(sample)
+        )
+
+    def edges(self) -> list[float] | None:
+        first, second = self.first.edges(), self.second.edges()
+        return None if first is None or second is None else first + second
+
+    def __repr__(self) -> str:
+        return (
+            f"not {self.first!r}"
+            if self.word == "not"
+            else f"({self.first!r} {self.word} {self.second!r})"
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Threshold(Acceptance):
+    """Accepts where a score of (n, D) points is at least `level`."""
+
+    name: str
+    score: Callable[[Floats], Floats]
+    level: float
+    dimensions: int
+    columns: tuple[str, ...] | None = None
+
+    def accepts(self, sample: Sample) -> Array:
+        return np.asarray(self.score(in_order(sample, self.columns, self.dimensions)) >= self.level)
+
+    def __repr__(self) -> str:
+        return f"{self.name} ≥ {self.level:.6g}"
+
+
+@dataclass(frozen=True, repr=False)
+class _Function(Acceptance):
+    function: Callable[[Floats], Any]
+
+    def accepts(self, sample: Sample) -> Array:
+        flags = one_for_each(self.function(as_argument(sample.values)), len(sample), "the region")
+        if not np.isin(flags, (0, 1)).all():
+            raise InputError(
+                "the region must return True or False; for a score, compare it with a cut."
+            )
+        return flags > 0
+
+    def __repr__(self) -> str:
+        return f"function {getattr(self.function, '__name__', '')}"
+
+
+def as_acceptance(region: Any) -> Acceptance:
+    if not callable(region):
+        raise InputError(f"region={region!r} must be an fs.Cut, or a function that accepts events.")
+    return region if isinstance(region, Acceptance) else _Function(region)
+
+
+def in_order(events: Any, columns: tuple[str, ...] | None, dimensions: int) -> Floats:
+    """Points with these columns: by name, where both sides have names."""
+    sample = Sample(events) if not isinstance(events, Sample) and column_keys(events) else events
+    if isinstance(sample, Sample) and columns and sample.columns and sample.columns != columns:
+        sample = sample.select([find_name(name, sample.names) or name for name in columns])
+    return as_points(sample, dimensions)

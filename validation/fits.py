@@ -1,0 +1,60 @@
+"""Are a fit's pulls unit Gaussians, for each cost and with weights?"""
+
+from functools import partial
+
+import numpy as np
+
+import fivesigma as fs
+from validation import fit_models
+from validation.harness import Table, toys
+
+X = np.linspace(0, 1, 12)
+COVARIANCE = 0.01 * 0.6 ** np.abs(np.subtract.outer(range(12), range(12)))
+CASES = {
+    "unbinned": {},
+    "extended": {},
+    "binned Poisson": {"bins": 50},
+    "binned χ²": {"bins": 25, "cost": "chi2"},
+    "25% negative weights": {},
+    "25% negative weights, binned": {"bins": 50},
+    "every event twice, in groups": {},
+    "points with a covariance": {},
+}
+
+
+def _curve(x, height=1.0, tau=0.5):
+    return height * np.exp(-x / tau)
+
+
+def _pulls(case, rng):
+    model = fit_models.gamma() if case == "unbinned" else fit_models.spectrum(2000, 8000)
+    truth = model.params
+    if case.startswith("points"):
+        model, truth = _curve, {"height": 3.0, "tau": 0.5}
+        data = fs.Points(
+            X, rng.multivariate_normal(_curve(X, 3.0), COVARIANCE), covariance=COVARIANCE
+        )
+    elif "negative" in case:
+        x = model.at(n_s=4000, n_b=16_000).generate(rng=rng)
+        data = fs.Sample(x, weights=rng.choice([1.0, -1.0], len(x), p=[0.75, 0.25]))
+    elif "twice" in case:
+        x = model.at(n_s=1000, n_b=4000).generate(rng=rng)
+        data = fs.Sample(np.tile(x, 2), groups=np.tile(np.arange(len(x)), 2))
+    else:
+        data = model.generate(5000 if case == "unbinned" else None, rng=rng)
+    fit = fs.fit(model, data, **CASES[case])
+    return [(fit.values[name] - value) / fit.errors[name] for name, value in truth.items()]
+
+
+def run(count):
+    count //= 2
+    table = Table(f"Pulls of all parameters ({count:,} toys)", "fit", "means", "widths")
+    for case in CASES:
+        pulls = toys(f"pulls {case}", partial(_pulls, case), count)
+        means, widths = pulls.mean(axis=0), pulls.std(axis=0)
+        # Pearson's χ² is known to overcount by about half an event in each bin.
+        bias = 0.13 if case == "binned χ²" else 0.0
+        ok = np.abs(means).max() < bias + 3.5 / count**0.5
+        ok &= np.abs(widths - 1).max() < 3.5 / (2 * count) ** 0.5
+        cells = (f"{x.min():.2f} to {x.max():.2f}" for x in (means, widths))
+        table.row(case, *cells, ok=ok)
