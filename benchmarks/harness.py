@@ -28,16 +28,21 @@ def best_time(call):
     return min(times)
 
 
-def _measure(prepare, arguments):
-    seconds = best_time(prepare(*arguments))
+def _measure(prepare, arguments, once):
+    call, start = prepare(*arguments), time.perf_counter()
+    seconds = (call(), time.perf_counter() - start)[1] if once else best_time(call)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return Timing(seconds, peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024))
 
 
-def timed(prepare, *arguments):
-    """`prepare(*arguments)` makes the input, and returns the call to time."""
+def in_a_process(function, *arguments):
     with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        return pool.submit(_measure, prepare, arguments).result()
+        return pool.submit(function, *arguments).result()
+
+
+def timed(prepare, *arguments, once=False):
+    """`prepare(*arguments)` makes the input, and returns the call to time, `once` if long."""
+    return in_a_process(_measure, prepare, arguments, once)
 
 
 def timed_python(*arguments):

@@ -8,6 +8,7 @@ from multiprocessing import get_context
 
 import numpy as np
 from scipy import stats
+from threadpoolctl import threadpool_limits
 
 # A row fails if chance would give it less often than this: about 3σ, as there are many rows.
 UNLIKELY = 0.002
@@ -15,6 +16,7 @@ UNLIKELY = 0.002
 
 def _use_one_thread():
     os.environ["OMP_NUM_THREADS"] = "1"
+    threadpool_limits(1)
 
 
 @cache
@@ -42,6 +44,11 @@ def toys(name, function, count):
 
 def is_binomial(successes, trials, rate):
     return stats.binomtest(int(successes), trials, rate).pvalue >= UNLIKELY
+
+
+def covers(successes, trials, rate):
+    """At least this often."""
+    return stats.binom.cdf(successes, trials, rate) >= UNLIKELY
 
 
 class Table:

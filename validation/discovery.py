@@ -1,0 +1,99 @@
+"""Is the global p-value uniform where the local one is not, and are its shortcuts right?"""
+
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+
+import numpy as np
+from scipy import stats
+
+import fivesigma as fs
+from validation import fit_models
+from validation.gof import flat_row
+from validation.harness import Table, covers, generator, toys
+
+POSITIONS, WIDTH = np.linspace(0.05, 0.95, 40), 0.02
+
+
+def _hunt(x, **options):
+    return fs.bump_hunt(x, fit_models.slope(), **{"width": WIDTH, "positions": POSITIONS} | options)
+
+
+def _background_only(events, rng):
+    x = fit_models.slope().generate(rng.poisson(events), rng=rng)
+    result = _hunt(x, method=fs.Toys(39), rng=rng)
+    return result.pvalue, fs.wilks_test(result.statistic, bounded=True).pvalue
+
+
+def _ratio(case, rng):
+    events = 30 if case == "30 events" else 3000 if case == "a yield on its boundary" else 300
+    x, model = fit_models.slope().generate(events, rng=rng), fit_models.spectrum(5, events)
+    null = fs.fit(fit_models.slope(), x)
+    if case == "not nested":
+        other = fs.fit(fs.Model(lambda x, k: (1 + x) ** -k, [(0, 1)], {"k": 2}), x)
+    else:
+        other = fs.fit(model, x, fixed=["width", *["mu"] * (case != "a free position")])
+    method = None if case == "a yield on its boundary" else fs.Toys(19)
+    return (
+        fs.likelihood_ratio_test(null, other, method=method, rng=rng).pvalue
+        if other.valid
+        else np.nan
+    )
+
+
+def _at_significance(events, sigma, width):
+    """A smooth spectrum with a peak of about this global significance."""
+    smooth = stats.truncexpon(2, scale=0.5).ppf(np.arange(0.5, events) / events)
+    for signal in range(1, 999):
+        x = np.append(smooth, stats.norm(POSITIONS[20], WIDTH).ppf(np.arange(0.5, signal) / signal))
+        if _hunt(x, width=width, method=fs.Toys(1), rng=1).statistic > sigma**2 + 7:
+            return x
+    raise RuntimeError("no such peak")
+
+
+def _far_row(table, pool, events, sigma, width, count):
+    x, rng = _at_significance(events, sigma, width), generator(f"far {events} {sigma} {width}")
+    options = {"width": width, "rng": rng, "executor": pool}
+    tilted = _hunt(x, method=fs.Tilted(0.04), **options)
+    plain = _hunt(
+        x,
+        method=fs.Toys(20 * count if sigma == 3 and events == 1000 and width == WIDTH else 999),
+        **options,
+    )
+    cells, ok = ["", "not trusted"], True
+    if plain.n_draws > 999:
+        cells[0] = f"{plain.pvalue / tilted.pvalue:.2f} ± {plain.pvalue_error / tilted.pvalue:.2f}"
+        ok = abs(plain.pvalue - tilted.pvalue) < 3 * np.hypot(
+            plain.pvalue_error, tilted.pvalue_error
+        )
+    if plain.upcrossing_pvalue is not None:
+        cells[1] = f"{plain.upcrossing_pvalue / tilted.pvalue:.2f}"
+        ok &= 0.85 < plain.upcrossing_pvalue / tilted.pvalue < (1.4 if width == WIDTH else 2.5)
+    table.row(f"{events:,}", np.size(width), f"{tilted.sigma:.2f}σ", *cells, ok=ok)
+
+
+def run(count):
+    table = Table("Background only", "events", "p-value", "toys", "at 5%", "mean p")
+    for events in (20, 1000):
+        whole, local = toys(f"bump {events}", partial(_background_only, events), count // 2).T
+        flat_row(table, f"{events:,}", "global", values=whole)
+        table.row(
+            f"{events:,}",
+            "local",
+            f"{len(local):,}",
+            f"{np.mean(local <= 0.05):.1%}",
+            f"{local.mean():.2f}",
+        )
+    table = Table("`likelihood_ratio_test`, true nulls", "alternative", "toys", "at 5%")
+    for case in ("a yield on its boundary", "30 events", "a free position", "not nested"):
+        values = toys(f"ratio {case}", partial(_ratio, case), count // 2)
+        values = values[~np.isnan(values)]
+        rejected = int((values <= 0.05).sum())
+        ok = covers(len(values) - rejected, len(values), 0.95) and rejected > 0.025 * len(values)
+        table.row(case, f"{len(values):,}", f"{rejected / len(values):.1%}", ok=ok)
+    header = ("events", "widths", "global", "plain toys", "upcrossings")
+    table = Table("p over that of importance sampling (±4%)", *header)
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        for events, sigma in ((1000, 3), (1000, 4), (1000, 5), (20_000, 4), (20, 4)):
+            _far_row(table, pool, events, sigma, WIDTH, count)
+        _far_row(table, pool, 5000, 4, [0.02, 0.025, 0.032, 0.04], count)

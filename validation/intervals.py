@@ -1,0 +1,59 @@
+"""Do intervals cover, also at a boundary and with a handful of events?"""
+
+from functools import partial
+
+import numpy as np
+from scipy import stats
+
+import fivesigma as fs
+from validation import fit_models
+from validation.harness import Table, covers, is_binomial, toys
+
+LEVEL = 0.9
+# The signal and the background. The peak's shape is known, and the background is fitted.
+CASES = ((0, 100), (4, 100), (2, 4), (0, 6))
+
+
+def _covered(signal, background, rng):
+    model = fit_models.spectrum(signal, background)
+    fixed = ["mu", "width", *["tau"] * (background < 10)]
+    fit = fs.fit(model.at(n_s=signal + 1), model.generate(rng=rng), fixed=fixed)
+    by_toys = fs.interval(fit, "n_s", cl=LEVEL, method=fs.Toys(99), rng=rng)
+    return signal in by_toys, signal in fs.profile_interval(fit, "n_s", cl=LEVEL)
+
+
+def _regular(is_weighted, rng):
+    model = fit_models.gamma()
+    x = model.generate(1000, rng=rng)
+    fit = fs.fit(model, fs.Sample(x, weights=rng.normal(1, 0.8, 1000)) if is_weighted else x)
+    return [
+        0.12 in call(fit, "tau", cl=LEVEL) for call in (fs.profile_interval, fs.hessian_interval)
+    ]
+
+
+def run(count):
+    table = Table(
+        f"Coverage at {LEVEL:.0%} ({count // 8} toys)", "signal", "background", "by toys", "profile"
+    )
+    for case in CASES:
+        hits = toys(f"interval {case}", partial(_covered, *case), count // 8).sum(axis=0)
+        rates = (f"{k / (count // 8):.1%}" for k in hits)
+        table.row(*case, *rates, ok=covers(hits[0], count // 8, LEVEL))
+    table = Table(
+        f"Coverage at {LEVEL:.0%}, 1,000 events ({count:,} toys)", "events", "profile", "Hessian"
+    )
+    for name in ("plain", "weighted"):
+        hits = toys(f"regular {name}", partial(_regular, name == "weighted"), count).sum(axis=0)
+        ok = all(is_binomial(k, count, LEVEL) for k in hits)
+        table.row(name, *(f"{k / count:.1%}" for k in hits), ok=ok)
+    table = Table(
+        f"Feldman–Cousins at {LEVEL:.0%}, exactly, for signals up to 15",
+        "background",
+        "lowest coverage",
+    )
+    counts, means = np.arange(70), np.arange(0, 15, 0.01)[:, None]
+    for background in (0, 0.5, 3, 10):
+        each = [fs.feldman_cousins_poisson(n, background, cl=LEVEL) for n in counts]
+        is_inside = ([x.lower for x in each] <= means) & (means <= [x.upper for x in each])
+        lowest = (stats.poisson.pmf(counts, means + background) * is_inside).sum(axis=1).min()
+        table.row(background, f"{lowest:.2%}", ok=lowest >= LEVEL - 1e-9)
