@@ -46,10 +46,8 @@ def _curves(is_weighted, rng):
         )
         for mean in (1.5, 0)
     )
-    curve, cut = (
-        fs.roc(signal, background, cl=LEVEL),
-        fs.performance(fs.Cut(1), signal, background, cl=LEVEL),
-    )
+    curve = fs.roc(signal, background, cl=LEVEL)
+    cut = fs.performance(fs.Cut(1), signal, background, cl=LEVEL)
     best = fs.best_cut(signal, background, n_signal=50, n_background=200, cl=LEVEL, rng=rng)
     edges = np.array([best.region.low, best.region.high])
     s, b = (n * np.diff(stats.norm.cdf(edges - mean))[0] for n, mean in ((50, 1.5), (200, 0)))
@@ -73,10 +71,8 @@ def _fitted(rng):
         )
     )
     y = rng.normal(np.repeat([0, 3], counts))
-    weights, pure = (
-        fs.barlow_weights(mass, fs.fit(fit_models.spectrum(1000, 4000), mass)),
-        rng.normal(size=4000),
-    )
+    weights = fs.barlow_weights(mass, fs.fit(fit_models.spectrum(1000, 4000), mass))
+    pure = rng.normal(size=4000)
     quick = {"method": fs.Multiplier(199), "rng": rng}
     bins = fs.weighted_histogram(y, weights, [-9, 1, 2], cl=LEVEL)
     priors = fs.posterior({"s": stats.norm(0), "b": stats.norm(3)}, "fit", readings=y).priors["s"]

@@ -65,10 +65,8 @@ def test_a_run_killed_at_random_moments_equals_an_unbroken_one(tmp_path, rng):
         return [sys.executable, "-c", LONG_RUN, *map(str, arguments)]
 
     for _ in range(3):
-        size, process = (
-            path.stat().st_size if path.exists() else 0,
-            subprocess.Popen(command(path, "slowly")),
-        )
+        size = path.stat().st_size if path.exists() else 0
+        process = subprocess.Popen(command(path, "slowly"))
         while process.poll() is None and not (path.exists() and path.stat().st_size > size + 400):
             time.sleep(0.005)
         time.sleep(0.1 * rng.random())

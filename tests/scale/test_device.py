@@ -20,10 +20,8 @@ def test_the_gpu_code_gives_the_cpus_draws_on_a_strict_array_library(kernel, eng
     a, b = rng.normal(size=(2, 600, 4)).round(1)
     a[0] = 1e5
     options = {"kernel": kernel, "engine": engine, "method": fs.Permutation(99), "rng": 1}
-    ours, theirs = (
-        fs.energy_test(a, b, **options),
-        fs.energy_test(a, b, device=array_api_strict, **options),
-    )
+    ours = fs.energy_test(a, b, **options)
+    theirs = fs.energy_test(a, b, device=array_api_strict, **options)
     allowed = 2e-3 * ours.null_distribution.std()
     assert theirs.statistic == pytest.approx(ours.statistic, abs=allowed)
     assert theirs.null_distribution == pytest.approx(ours.null_distribution, abs=allowed)

@@ -155,10 +155,8 @@ def test_a_response_that_depends_on_momentum(rng):
 
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_the_roc_curve_is_scikit_learns(is_weighted, rng):
-    scores, labels = (
-        rng.normal(size=3000).round(1) + (np.arange(3000) < 1000),
-        np.arange(3000) < 1000,
-    )
+    scores = rng.normal(size=3000).round(1) + (np.arange(3000) < 1000)
+    labels = np.arange(3000) < 1000
     weights = rng.random(3000) if is_weighted else None
     found = fs.roc(
         *(

@@ -49,10 +49,8 @@ def test_floated_shapes_enter_the_yields_error(rng):
 
 def test_the_upsilon_weights_agree_with_sweights(data):
     x, limits = fs.read(data / "cms/upsilon.csv", columns="M").values[:, 0], (9, 9.7)
-    peak, slope = (
-        fs.Model(stats.norm(9.45, 0.08), [limits]),
-        fs.Model(lambda m, k: np.exp(-k * m), [limits], {"k": 0.3}),
-    )
+    peak = fs.Model(stats.norm(9.45, 0.08), [limits])
+    slope = fs.Model(lambda m, k: np.exp(-k * m), [limits], {"k": 0.3})
     fit = fs.fit(fs.Sum({"s": peak, "b": slope}), x)
     pdfs = [fit.model.at(s=s, b=1 - s).pdf for s in (1, 0)]
     theirs = SWeight(

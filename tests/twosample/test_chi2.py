@@ -103,10 +103,8 @@ def test_histograms_give_what_their_events_give(weighted, rng):
 
 
 def test_made_events_keep_each_bins_sums():
-    sums, squares = (
-        np.array([5.0, 0.0, -1.0, 2.5, 0.0, 40.0]),
-        np.array([5.0, 8.0, 3.0, 6.25, 0, 51]),
-    )
+    sums = np.array([5.0, 0.0, -1.0, 2.5, 0.0, 40.0])
+    squares = np.array([5.0, 8.0, 3.0, 6.25, 0, 51])
     sample = histograms.as_events(sums, squares)
     cells = sample.values[:, 0].astype(int)
     assert np.bincount(cells, sample.weights) == pytest.approx(sums)

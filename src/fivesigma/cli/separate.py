@@ -18,10 +18,8 @@ from fivesigma.selection.learners import check_estimator
 
 
 def run(options: Namespace) -> int:
-    names, seed = (
-        [*map(check_estimator, comma_list(options.classifiers.lower()))],
-        Seed.of(options.seed),
-    )
+    names = [*map(check_estimator, comma_list(options.classifiers.lower()))]
+    seed = Seed.of(options.seed)
     if not names:
         raise InputError("--classifiers is empty; name at least one.")
     check_output("--report", options.report, REPORT_FORMATS)

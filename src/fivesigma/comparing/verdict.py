@@ -142,10 +142,8 @@ def _variable(column: Column, a: Sample, b: Sample, options: dict[str, Any]) -> 
     """With its p-value corrected for its own tests, but not yet for the number of variables."""
     shift = None
     if column.categories is None:
-        first, second = (
-            a.with_columns({column.name: column.a}),
-            b.with_columns({column.name: column.b}),
-        )
+        first = a.with_columns({column.name: column.a})
+        second = b.with_columns({column.name: column.b})
         results = [ad_test(first, second, **options)]
         results.append(chi2_test(first, second, bins=_quantile_edges(column, a, b), **options))
         shares, shift = _SMOOTH_AND_BINNED, _shift(column, a, b)
@@ -207,10 +205,8 @@ def _verdict(
         _Evidence(top.log_pvalue - math.log(share), top.is_bound, error, f"the variable {top.name}")
     ]
     if joint is not None and map_pvalue is not None:
-        log_pvalue, error = (
-            joint.log_pvalue - math.log(_SHARES["joint"]),
-            joint.pvalue_error / joint.pvalue,
-        )
+        log_pvalue = joint.log_pvalue - math.log(_SHARES["joint"])
+        error = joint.pvalue_error / joint.pvalue
         candidates.append(_Evidence(log_pvalue, joint.is_bound, error, "the joint test"))
         candidates.append(_Evidence(math.log(map_pvalue / _SHARES["map"]), False, 0.0, "the map"))
     best = min(candidates, key=lambda candidate: candidate.log_pvalue)

@@ -192,10 +192,8 @@ def _background_fit(
     model = model if model.yields else Sum({"the background's yield": model})
     if not is_binned(x):
         sample = model.domain.select(Sample(x))
-        x, columns = (
-            sample.select(sample.names, np.argsort(sample.values[:, 0])),
-            sample.columns or (),
-        )
+        x = sample.select(sample.names, np.argsort(sample.values[:, 0]))
+        columns = sample.columns or ()
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         null = checked_fit(fit(model, x, **options))
     if null.problem.cost.is_weighted or not null.problem.cost.size:

@@ -33,10 +33,8 @@ class Peaks:
         self.positions, self.widths = _grid(span, positions, width)
         centres, sizes = self.positions.ravel(), self.widths.ravel()
         reach = sizes * (_GAUSSIAN_REACH if shape is None else np.inf)
-        self._lows, highs = (
-            np.maximum(centres - reach, span[0]),
-            np.minimum(centres + reach, span[1]),
-        )
+        self._lows = np.maximum(centres - reach, span[0])
+        highs = np.minimum(centres + reach, span[1])
         needed = _STEPS_PER_WIDTH * ((highs - self._lows) / sizes).max()
         length = int(min(needed, _LONGEST_TABLE, _TABLE_VALUES // len(sizes))) + 65
         if length < needed / 16:

@@ -69,11 +69,9 @@ class Spectrum:
                 curvature=curvature,
             )
             found = self.minima[slot] = with_peak.minimum(np.append(theta, signal))
-            self.q[slot], self.yields[slot], self.margins[slot] = (
-                max(-found.value, 0.0),
-                found.theta[-1],
-                0,
-            )
+            self.q[slot] = max(-found.value, 0.0)
+            self.yields[slot] = found.theta[-1]
+            self.margins[slot] = 0
         return self.minima[slot]
 
     def highest(self, near: float | None = None) -> int:

@@ -193,8 +193,7 @@ def _doubt(grids: Floats, sides: int) -> tuple[str, ...]:
         ):
             return (
                 f"The toys pass q = {level:g} at {shares.mean():.1%} of their points, not "
-                f"{wanted:.1%}, so "
-                "upcrossings and the local p are not to be trusted: counts are low, or "
-                "two_sided is wrong.",
+                f"{wanted:.1%}, so upcrossings and the local p are not to be trusted: counts are "
+                "low, or two_sided is wrong.",
             )
     return ()

@@ -103,8 +103,7 @@ class ModelCost(Cost):
         if (error := self.rates.error(theta)) * self.size**0.5 > 0.3:
             return (
                 f"the density could be integrated to only {error:.1g}, too little for so many "
-                "events; "
-                "narrow the domain, or normalise it yourself and declare normalised=True"
+                "events; narrow the domain, or normalise it yourself and declare normalised=True"
             )
         is_empty = ~(self.rates(theta)[0] > _TINY)
         if not (

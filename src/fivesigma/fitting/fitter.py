@@ -83,10 +83,8 @@ def fit(
     else:
         model, observed = _prepared(model, data, cost, bins)
         check_known(given, model.names)
-        values, ranges = (
-            _starting_values(model, observed, given),
-            {**model.limits, **(limits or {})},
-        )
+        values = _starting_values(model, observed, given)
+        ranges = {**model.limits, **(limits or {})}
         checked_limits(ranges, values)
         moved = model if values == model.params else model.nearby(np.array(list(values.values())))
         objective = _cost(moved, observed, cost == "chi2")

@@ -95,8 +95,8 @@ class Model:
         except TypeError as error:
             raise InputError(
                 f"the density could not be called with an array and params={self.params} "
-                f"({error}); "
-                "name each of its parameters in params, and write it with numpy functions."
+                f"({error}); name each of its parameters in params, and write it with numpy "
+                "functions."
             ) from error
         # Far out on an endless axis, ordinary formulas overflow.
         is_undefined = np.isnan(values).any() if self.domain.is_finite else np.isnan(values).all()
@@ -121,8 +121,7 @@ class Model:
         if not counts.sum() > 0:
             raise InputError(
                 f"the yields {', '.join(self.yields)} must have a positive sum; give yields to "
-                "Sum, "
-                "or use a fit's model."
+                "Sum, or use a fit's model."
             )
         return np.asarray(counts / counts.sum())
 
@@ -223,10 +222,8 @@ class Model:
         """Of component k, well enough for this many events."""
         tolerance = tolerance_for(events, self.domain.dimensions)
         if (k, tolerance) not in self._integrals:
-            density, rule = (
-                partial(self.shapes[k], values=self.theta[self.indices[k]]),
-                self._rules[k],
-            )
+            density = partial(self.shapes[k], values=self.theta[self.indices[k]])
+            rule = self._rules[k]
             found = None if rule is None else Integral(density, rule)
             if found is None or not resolves(found.rule, found.values, tolerance):
                 start = rule or Rule.covering(self.domain)

@@ -19,10 +19,8 @@ def checked_limits(limits: Ranges, values: Mapping[str, float]) -> dict[str, tup
     for name, given in limits.items():
         try:
             low, high = given
-            low, high = (
-                -math.inf if low is None else float(low),
-                math.inf if high is None else float(high),
-            )
+            low = -math.inf if low is None else float(low)
+            high = math.inf if high is None else float(high)
         except (TypeError, ValueError):
             low = high = math.nan
         if not low < high:

@@ -92,10 +92,8 @@ class Table:
         return fit is not None and (is_biased or bool(fit.at_limit))
 
     def tail(self, is_asymptotic: bool, seed: Seed) -> Tail:
-        log_pvalue, effective = (
-            log_prob(self.statistic, self.ndf),
-            (self.expected / self.errors) ** 2,
-        )
+        log_pvalue = log_prob(self.statistic, self.ndf)
+        effective = (self.expected / self.errors) ** 2
         # The first Edgeworth terms for Poisson counts, at the observed value or at 3σ.
         excess = max(self.statistic, special.chdtri(self.ndf, 0.00135)) / self.ndf - 1
         error = float((1 / effective).sum()) * (excess**2 / 8 + 5 * excess**3 / 24)
@@ -125,10 +123,8 @@ class Table:
             for part in slices(wanted, (1 << 20) // size + 1, count) if reached < 100 else ():
                 counts = rng.multinomial(total, shares, part.stop - part.start)
                 squares = self._squares((counts - self.expected) / self.errors)
-                count, reached = (
-                    part.stop,
-                    reached + int((squares >= self.statistic * (1 - 1e-9)).sum()),
-                )
+                count = part.stop
+                reached = reached + int((squares >= self.statistic * (1 - 1e-9)).sum())
         return Tail.from_counts(reached, count)
 
     def log_bound(self) -> float:

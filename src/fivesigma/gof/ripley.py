@@ -106,10 +106,8 @@ def _pair_sums(
             clearances[j] = min(clearances[j], points[axis, j], sides[axis] - points[axis, j])
     for i in range(first, last):
         for step in range(4):
-            begin, end = (
-                np.searchsorted(strips, strips[i] + step),
-                np.searchsorted(strips, strips[i] + step + 1),
-            )
+            begin = np.searchsorted(strips, strips[i] + step)
+            end = np.searchsorted(strips, strips[i] + step + 1)
             gap = max((strips[i] + step) * radius / 3 - points[0, i], 0.0)
             reach = math.sqrt(max(radius**2 - gap**2, 0.0)) + 1e-9 * radius
             along = points[1, begin:end]

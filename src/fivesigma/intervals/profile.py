@@ -31,11 +31,9 @@ class Profile:
 
     def __init__(self, fit: Fit, name: str) -> None:
         self.fit, self.index = fit, fit.index(name)
-        self.name, self.estimate, self.limits = (
-            name,
-            fit.values[name],
-            fit.problem.limits[self.index],
-        )
+        self.name = name
+        self.estimate = fit.values[name]
+        self.limits = fit.problem.limits[self.index]
         assert fit.problem.curvature is not None
         error = fit.errors[name]
         self.unit = error if error > 0 else fit.problem.curvature[self.index, self.index] ** -0.5

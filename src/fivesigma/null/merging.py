@@ -36,10 +36,8 @@ def merge(
         other = Checkpoint.load(path, salvage)
         if difference := joined.identity.difference(other.identity):
             raise InputError(f"{path} is of a run with {difference} than {paths[0]}; leave it out.")
-        joined.total, joined.shards = (
-            max(joined.total, other.total),
-            max(joined.shards, other.shards),
-        )
+        joined.total = max(joined.total, other.total)
+        joined.shards = max(joined.shards, other.shards)
         for block in other.blocks.values():
             joined.add(block)
     if output is not None:

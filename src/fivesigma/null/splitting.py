@@ -96,10 +96,8 @@ class _Climb:
                 continue
             self.log_islands[island] += math.log(len(above) / self._per_island)
             parents = np.resize(self._rng.permutation(above), self._per_island)
-            self._states[members], self._scores[members] = (
-                self._states[parents],
-                self._scores[parents],
-            )
+            self._states[members] = self._states[parents]
+            self._scores[members] = self._scores[parents]
 
     def _stir(self, level: float, moves: int) -> None:
         alive = np.flatnonzero(np.repeat(self.log_islands > -np.inf, self._per_island))
@@ -109,10 +107,8 @@ class _Climb:
             )
             scores = self._score(tried)
             accepted = scores >= level
-            self._states[alive[accepted]], self._scores[alive[accepted]] = (
-                tried[accepted],
-                scores[accepted],
-            )
+            self._states[alive[accepted]] = tried[accepted]
+            self._scores[alive[accepted]] = scores[accepted]
             step = math.exp(2 * (accepted.mean() - _TARGET_ACCEPTANCE))
             self._changes = float(np.clip(self._changes * step, 1.0, self._labels.size / 2))
 

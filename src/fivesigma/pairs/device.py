@@ -101,10 +101,8 @@ class DeviceDense(Dense):
     def _products(self, vectors: Floats, is_whole: bool) -> list[Any]:
         """K V in blocks of rows, or only the part of K above the diagonal."""
         device, xp = self._device, self._device.xp
-        blocks, is_near = (
-            slices(self.size, int(device.tile**0.5)),
-            _is_near(self.points, self.kernel),
-        )
+        blocks = slices(self.size, int(device.tile**0.5))
+        is_near = _is_near(self.points, self.kernel)
         points, offsets, charges = (
             [device.put(x[b]) for b in blocks] for x in (self.points.T, self.offsets, vectors)
         )

@@ -18,10 +18,8 @@ def plot_bump(result: Bump, *, ax: Axes | None = None) -> Axes:
     ax.stairs(both, edges, baseline=None, color=COLOUR_A, lw=1.4, label="with the best peak")
     ax.stairs(background, edges, baseline=None, color=COLOUR_B, lw=1.4, label="background alone")
     ax.set(ylabel="events", xlim=(edges[0], edges[-1]), ylim=(0, None))
-    local, whole = (
-        sigma_text(result.local_log_pvalue, False),
-        sigma_text(result.log_pvalue, result.is_bound),
-    )
+    local = sigma_text(result.local_log_pvalue, False)
+    whole = sigma_text(result.log_pvalue, result.is_bound)
     ax.set_title(f"At {result.position:.5g}: local {local}, global {whole}", fontsize="medium")
     ax.legend(frameon=False)
 

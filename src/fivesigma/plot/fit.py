@@ -94,10 +94,8 @@ def _histogram(cost: ModelCost, bins: int | None, axis: int) -> tuple[Floats, Fl
         if bins is None
         else whole_number("bins", bins, 1, 10_000)
     )
-    edges, weights = (
-        np.linspace(span[0], span[1], count + 1),
-        np.ones(len(x)) if cost.counts is None else cost.counts,
-    )
+    edges = np.linspace(span[0], span[1], count + 1)
+    weights = np.ones(len(x)) if cost.counts is None else cost.counts
     return (
         edges,
         np.histogram(x, edges, weights=weights)[0],

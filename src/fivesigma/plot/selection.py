@@ -130,9 +130,9 @@ def plot_classifier(result: Classifier, *, ax: Axes | None = None) -> Axes:
     for name, colour, (seen, held) in zip(
         ("signal", "background"), (COLOUR_A, COLOUR_B), pairs, strict=True
     ):
-        trained, (shares, variances) = (
-            np.histogram(seen.values[:, 0], edges, weights=seen.shares)[0],
-            (np.histogram(held.values[:, 0], edges, weights=held.shares**k)[0] for k in (1, 2)),
+        trained = np.histogram(seen.values[:, 0], edges, weights=seen.shares)[0]
+        shares, variances = (
+            np.histogram(held.values[:, 0], edges, weights=held.shares**k)[0] for k in (1, 2)
         )
         style: dict[str, Any] = {**DATA, "color": colour}
         ax.stairs(trained, edges, fill=True, color=colour, alpha=0.25, label=f"{name}, trained on")

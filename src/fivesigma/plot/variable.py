@@ -11,11 +11,9 @@ _MAX_LABELS = 30
 def plot_variable(variable: Variable, *, ax: Axes | None = None) -> Axes:
     """The pulls are an inset below `ax`: its `child_axes[0]`."""
     ax, overlay = axes_or_new(ax), variable.overlay
-    edges, (first, second), (first_errors, second_errors) = (
-        overlay.edges,
-        overlay.shares,
-        overlay.errors,
-    )
+    edges = overlay.edges
+    first, second = overlay.shares
+    first_errors, second_errors = overlay.errors
     centres = (edges[1:] + edges[:-1]) / 2
     band = {"baseline": second - second_errors, "fill": True, "alpha": 0.25}
     ax.stairs(second + second_errors, edges, color=COLOUR_B, **band)

@@ -132,11 +132,9 @@ def train_classifier(
     >>> round(train_classifier(signal + 1, background, "fisher", rng=1).roc.area, 2)
     0.89
     """
-    name, seed, count = (
-        check_estimator(estimator),
-        Seed.of(rng),
-        whole_number("folds", folds, 2, 100),
-    )
+    name = check_estimator(estimator)
+    seed = Seed.of(rng)
+    count = whole_number("folds", folds, 2, 100)
     samples = paired_samples(signal, background)
     homes, is_hashed = _checked_split(samples, count, seed)
     with running_on(executor, limit_threads=False):

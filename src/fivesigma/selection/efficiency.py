@@ -85,10 +85,8 @@ def binned_along(
             f"x has shape {values.shape}; give one value for each of the {count:,} events."
         )
     found = find_bins(values.T, [bins] if np.isscalar(bins) else bins)
-    edges, outside = (
-        np.append(found.bounds[:, 0, 0], found.bounds[-1, 0, 1]),
-        int((found.cells < 0).sum()),
-    )
+    edges = np.append(found.bounds[:, 0, 0], found.bounds[-1, 0, 1])
+    outside = int((found.cells < 0).sum())
     notes = (f"Left out {outside:,} events outside the edges.",) * bool(outside)
     return edges, found.cells % len(edges), notes
 
@@ -188,9 +186,9 @@ def _weighted_end(
         light = np.nan_to_num(sums[2] / sums[1])
         return np.asarray(sums[2] + change * np.where(change > 0, heavy, light)).clip(0)
 
-    inner, outer = (
-        value,
-        np.where((value >= 0) & (value <= 1), max(side, 0), value + 3 * side * (1 + np.abs(value))),
+    inner = value
+    outer = np.where(
+        (value >= 0) & (value <= 1), max(side, 0), value + 3 * side * (1 + np.abs(value))
     )
     for _ in range(45):
         tried = (inner + outer) / 2

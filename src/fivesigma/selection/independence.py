@@ -76,10 +76,8 @@ def independence_test(x: ArrayLike, y: Any, weights: ArrayLike) -> Result:
     values, vectors = np.linalg.eigh(terms.T @ terms + extra)
     if not (is_real := values > 1e-9 * max(values[-1], 1e-9)).any():
         raise InputError("x or y is constant, or x has only two values; there is nothing to test.")
-    chi2, ndf = (
-        float(((total @ vectors[:, is_real]) ** 2 / values[is_real]).sum()),
-        int(is_real.sum()),
-    )
+    chi2 = float(((total @ vectors[:, is_real]) ** 2 / values[is_real]).sum())
+    ndf = int(is_real.sum())
     result = within_bound(Tail.from_log(log_prob(chi2, ndf), 0.0, "asymptotic")).result(
         "Independence test", chi2, "χ²", ndf=ndf
     )

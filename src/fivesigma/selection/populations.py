@@ -85,10 +85,8 @@ class _Continuous(Population):
                 (offsets + shifts[:, None]) % 1
             )
             x, jacobians = rule.chart.from_unit(unit.reshape(-1, self.dimensions))
-            volumes, x = (
-                (jacobians * rule.volumes.repeat(len(offsets)))[jacobians > 0],
-                x[jacobians > 0],
-            )
+            volumes = (jacobians * rule.volumes.repeat(len(offsets)))[jacobians > 0]
+            x = x[jacobians > 0]
             masses = volumes * self.model.component(k, x)
             points.append(x[masses > 0])
             shares.append(masses[masses > 0] * (self.model.shares[k] / masses.sum()))
@@ -101,10 +99,8 @@ class _Continuous(Population):
             share * each.rule.weights * each.values / each.total
             for share, each in zip(self.model.shares, integrals, strict=True)
         ]
-        points, shares = (
-            np.concatenate([each.rule.points for each in integrals]),
-            np.concatenate(masses),
-        )
+        points = np.concatenate([each.rule.points for each in integrals])
+        shares = np.concatenate(masses)
         return points[shares != 0], shares[shares != 0]
 
     def density(self, points: Floats) -> Floats:

@@ -79,10 +79,8 @@ class Roc(Tabulated):
             np.interp(asked - (other[[2, 1]] - other[0]), self._rising, self.efficiency) - values
         )
         down, up = np.hypot(own[1:] - own[0], moved)
-        lower, upper = (
-            np.maximum(values - down, np.minimum(values, 0)),
-            np.minimum(values + up, np.maximum(values, 1)),
-        )
+        lower = np.maximum(values - down, np.minimum(values, 0))
+        upper = np.minimum(values + up, np.maximum(values, 1))
         return np.stack([values, lower, upper])
 
     def efficiency_at(self, contamination: float) -> Estimate:
@@ -195,11 +193,9 @@ def _sweep(
             lost, lost_squares, j = lost + share, lost_squares + share * share, j - 1
         beaten, beating = 1 - background - lost / 2, signal + gained / 2
         area += gained * beaten
-        x0, x1, x2 = (
-            x0 + gained_squares,
-            x1 + gained_squares * beaten,
-            x2 + gained_squares * beaten**2,
-        )
+        x0 = x0 + gained_squares
+        x1 = x1 + gained_squares * beaten
+        x2 = x2 + gained_squares * beaten**2
         y0, y1, y2 = y0 + lost_squares, y1 + lost_squares * beating, y2 + lost_squares * beating**2
         signal, background = signal + gained, background + lost
         thresholds[count], kept[count], accepted[count] = level, signal, background

@@ -107,9 +107,8 @@ def _check_asymptotic(surveys: tuple[Survey, Survey], parts: list[Sample]) -> No
         if whole.effective_size < _FEWEST_EFFECTIVE:
             raise InputError(
                 f"sample {name} has {whole.effective_size:,.0f} effective events, and streaming "
-                "needs "
-                f"{_FEWEST_EFFECTIVE:,}. Use energy_test, on a part of the other: beyond 100 "
-                "times this one, it adds nothing."
+                f"needs {_FEWEST_EFFECTIVE:,}. Use energy_test, on a part of the other: beyond "
+                "100 times this one, it adds nothing."
             )
         seen = part.effective_size / len(part) / (whole.effective_size / whole.count)
         if whole.weights[2] ** 2 > _HEAVIEST * whole.weights[1] or not 0.9 < seen < 1.1:
@@ -188,10 +187,8 @@ def _set_up(
 def _frame(values: Floats, scales: Floats, spread: float, finest: float) -> Frame:
     if not scales.any():
         raise InputError("every column is constant; there is nothing to test.")
-    matrix, thin = (
-        (np.eye(len(scales)) / np.where(scales > 0, scales, 1))[scales > 0],
-        FLATNESS * min(finest, 0.1 * spread),
-    )
+    matrix = (np.eye(len(scales)) / np.where(scales > 0, scales, 1))[scales > 0]
+    thin = FLATNESS * min(finest, 0.1 * spread)
     frame = Frame(np.median(values, axis=0), matrix, len(matrix), thin, spread)
     if (axes := principal_axes(frame.points(values), spread, thin)) is None:
         return frame
@@ -204,10 +201,8 @@ def _frame(values: Floats, scales: Floats, spread: float, finest: float) -> Fram
 def _design(parts: list[Sample], surveys: tuple[Survey, Survey]) -> Design:
     """Of the part in memory, with each event scaled to stand for those left out."""
     design = choose_design(parts[0], parts[1], None, Multiplier(), False)
-    sizes, counts = (
-        np.array([each.effective_size for each in surveys]),
-        [len(part) for part in parts],
-    )
+    sizes = np.array([each.effective_size for each in surveys])
+    counts = [len(part) for part in parts]
     thinning = np.array(design.effective_sizes) / sizes
     return replace(
         design,

@@ -92,10 +92,8 @@ def _of_piece(piece: Sample, rng: np.random.Generator) -> Survey:
     weights = np.broadcast_to(1.0, len(piece)) if piece.weights is None else piece.weights
     rows = _lowest(keys)
     with np.errstate(over="ignore", invalid="ignore"):  # a sentinel is dealt with by the scale
-        mean, scatter = (
-            values.mean(axis=0),
-            np.array([each.var() for each in values.T]) * len(piece),
-        )
+        mean = values.mean(axis=0)
+        scatter = np.array([each.var() for each in values.T]) * len(piece)
     sums = np.array([weights.sum(), np.square(weights).sum(), np.abs(weights).max()])
     return Survey(
         len(piece),
