@@ -76,3 +76,20 @@ def test_effective_size_survives_extreme_units():
     assert fs.Sample(
         [1, 2, 3], weights=np.array([1, 1, 2]) * 1e-200
     ).effective_size == pytest.approx(16 / 6)
+
+
+@pytest.mark.parametrize("wrap", [dict, fs.Sample])
+def test_columns_picks_from_a_table_and_never_renames_it(wrap):
+    table = wrap({"x": [1.0, 2.0], "y": [3.0, 4.0], "w": [1.0, 0.5], "event": [7, 7]})
+    sample = fs.Sample(table, columns=["y", "X"], weights="w", groups="event")
+    assert sample.values.tolist() == [[3, 1], [4, 2]]
+    assert (sample.weights.tolist(), sample.groups.tolist()) == ([1, 0.5], [7, 7])
+    assert fs.Sample(table, weights="w").columns == ("x", "y", "event")
+    with pytest.raises(fs.InputError, match="no column 'z'; the columns are: x, y"):
+        fs.Sample(table, columns="z")
+
+
+def test_columns_names_a_plain_array():
+    assert fs.Sample([[1.0, 2.0]], columns=["x", "y"]).columns == ("x", "y")
+    with pytest.raises(fs.InputError, match="no column 'w'"):
+        fs.Sample([1.0, 2.0], weights="w")

@@ -54,8 +54,13 @@ def test_every_spelling_of_a_nested_null_gives_the_mixture(rng):
 def test_two_parameters_are_not_the_root_of_q(rng):
     x, y = np.linspace(-1, 1, 30), rng.normal(size=30)
     points = fs.Points(x, y + x**2, errors=1)
-    line = lambda x, a=0, b=0: a + b * x
-    cubic = lambda x, a=0, b=0, c=0, d=0: a + x * (b + x * (c + x * d))
+
+    def line(x, a=0, b=0):
+        return a + b * x
+
+    def cubic(x, a=0, b=0, c=0, d=0):
+        return a + x * (b + x * (c + x * d))
+
     result = fs.likelihood_ratio_test(fs.fit(line, points), fs.fit(cubic, points))
     assert (result.ndf, result.pvalue) == (2, pytest.approx(stats.chi2.sf(result.statistic, 2)))
 

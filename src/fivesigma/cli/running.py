@@ -44,9 +44,7 @@ def _client(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError(
-            '--scheduler needs Dask; install it with pip install "fivesigma[dask]".'
-        ) from None
+        raise InputError("--scheduler needs Dask; run pip install distributed.") from None
     try:
         return Client(address, timeout=_CONNECTION_SECONDS)
     except (OSError, ValueError) as error:

@@ -10,7 +10,8 @@ import numpy as np
 from fivesigma.core.arrays import Array, Indices
 from fivesigma.core.conversion import as_column, column_keys, same_precision
 from fivesigma.core.errors import InputError
-from fivesigma.core.pairing import find_name, left_out_notes
+from fivesigma.core.names import find_name, matched_names
+from fivesigma.core.pairing import left_out_notes
 from fivesigma.core.sample import Sample
 
 # A column with no more distinct values than this, each seen many times, is discrete.
@@ -77,19 +78,13 @@ def choose_columns(
 ) -> tuple[list[Column], list[str]]:
     """The columns, and notes on those left out."""
     first, second = a.table, b.table
-    names = [*first, *(n for n in second if find_name(n, list(first)) is None)]
-    left_out: dict[str, str] = {}
-    columns = []
-    for name in names if asked is None else asked:
-        in_a, in_b = find_name(name, list(first)), find_name(name, list(second))
+    shared, left_out = matched_names(first, second)
+    left_out, columns = left_out if asked is None else {}, []
+    for name in shared if asked is None else asked:
+        in_a, in_b = find_name(name, first), find_name(name, second)
         if in_a is None or in_b is None:
-            if asked is not None:
-                side, table = ("a", first) if in_a is None else ("b", second)
-                raise InputError(
-                    f"sample {side} has no column {name!r}; it has: {', '.join(table)}."
-                )
-            left_out[name] = "in one sample only"
-            continue
+            side, table = ("a", first) if in_a is None else ("b", second)
+            raise InputError(f"sample {side} has no column {name!r}; it has: {', '.join(table)}.")
         x, y = first[in_a], second[in_b]
         if (x.dtype.kind == "U") != (y.dtype.kind == "U"):
             raise InputError(f"column {name!r} is text in one sample and numbers in the other.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from fivesigma.comparing.overlay import Overlay
 from fivesigma.core.errors import InputError
-from fivesigma.core.pairing import find_name
+from fivesigma.core.names import find_name
 from fivesigma.core.renderers import renderer
 from fivesigma.core.result import Result
 from fivesigma.core.significance import sigma_from_log

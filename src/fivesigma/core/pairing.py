@@ -4,6 +4,7 @@ from typing import Any
 
 from fivesigma.core.conversion import same_precision
 from fivesigma.core.errors import InputError
+from fivesigma.core.names import find_name
 from fivesigma.core.sample import Sample
 
 MAX_COLUMNS = 1000
@@ -98,18 +99,6 @@ def input_notes(a: Sample, b: Sample) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _loose(name: str) -> str:
-    return name.strip().casefold()
-
-
-def find_name(name: str, available: tuple[str, ...] | list[str]) -> str | None:
-    """The column that `name` means: itself, or the only one that differs in case or padding."""
-    if name in available:
-        return name
-    similar = [other for other in available if _loose(other) == _loose(name)]
-    return similar[0] if len(similar) == 1 else None
-
-
 def _reordered(sample: Sample, model: Sample) -> Sample:
     if sample.names == model.names:
         return sample
@@ -121,7 +110,9 @@ def _reordered(sample: Sample, model: Sample) -> Sample:
             f"the samples have different numeric columns (only in a: {only_a}; only in b: "
             f"{only_b}); select the same ones in both."
         )
-    return Sample(sample.select([*map(str, found), *sample.text]), columns=model.names)
+    table = sample.table
+    columns = {name: table[str(match)] for name, match in zip(model.names, found, strict=True)}
+    return sample.with_columns({**columns, **sample.text})
 
 
 def _shape_message(first: Sample, second: Sample) -> str:

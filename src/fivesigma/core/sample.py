@@ -8,8 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fivesigma.core.arrays import Array, Floats
-from fivesigma.core.conversion import MISSING_TEXT, as_numbers, as_table, check_names, on_host
+from fivesigma.core.conversion import (
+    MISSING_TEXT,
+    as_numbers,
+    as_table,
+    check_names,
+    column_keys,
+    on_host,
+)
 from fivesigma.core.errors import InputError
+from fivesigma.core.names import required_name
 from fivesigma.core.nuisance import nuisances_of, with_nuisances
 
 # The conditions of the cut with which a sample was read, and the columns that each uses.
@@ -23,6 +31,8 @@ class Sample:
     `events` is an (n,) or (n, D) array, a DataFrame, a dict of columns, a structured
     array or a flat awkward array. `weights` may have either sign. Rows with the same
     value of `groups`, such as several candidates from one event, are resampled together.
+    For a table, `columns` picks some, and `weights` and `groups` may name one. For a plain array,
+    `columns` gives names.
     NaN and inf are errors unless `drop_nonfinite` is set; `dropped` then counts the rows.
     A table's text columns go to `text`: `compare` tests them, and other calls leave them out.
 
@@ -45,12 +55,15 @@ class Sample:
         *,
         weights: ArrayLike | None = None,
         groups: ArrayLike | None = None,
-        columns: Sequence[str] | None = None,
+        columns: str | Sequence[str] | None = None,
         drop_nonfinite: bool = False,
     ) -> None:
         dropped = 0
         cut: Conditions = {}
         weighted_by: tuple[str, ...] = ()
+        columns = [columns] if isinstance(columns, str) else columns
+        if columns is not None or isinstance(weights, str) or isinstance(groups, str):
+            events, columns, weights, groups = _by_name(events, columns, weights, groups)
         if isinstance(events, Sample):
             weights = events.weights if weights is None else weights
             groups = events.groups if groups is None else groups
@@ -111,9 +124,7 @@ class Sample:
     def select(self, columns: Sequence[str], rows: Array | None = None) -> "Sample":
         """These columns, in this order, and optionally only some rows."""
         table = self.table
-        if unknown := [name for name in columns if name not in table]:
-            raise InputError(f"no column {unknown[0]!r}; the columns are: {', '.join(table)}.")
-        return self.with_columns({name: table[name] for name in columns}, rows)
+        return self.with_columns({str(n): table[required_name(n, table)] for n in columns}, rows)
 
     def with_columns(self, table: Mapping[str, Array], rows: Array | None = None) -> "Sample":
         """Other columns for the same events, with their weights and groups."""
@@ -137,6 +148,31 @@ class Sample:
     def __repr__(self) -> str:
         effective = "" if self.weights is None else f", {self.effective_size:,.1f} effective"
         return f"Sample({len(self):,} events{effective}; columns {', '.join(self.table)})"
+
+
+def _by_name(
+    events: Any, columns: Sequence[str] | None, weights: Any, groups: Any
+) -> tuple[Any, Sequence[str] | None, Any, Any]:
+    """The arguments of `Sample`, with every name looked up in the table."""
+    table = events.table if isinstance(events, Sample) and events.columns else events
+    keys = {str(key): key for key in column_keys(table) or ()}
+    used = [required_name(each, keys) for each in (weights, groups) if isinstance(each, str)]
+    if not keys:
+        return events, columns, weights, groups
+
+    def column(name: str) -> Any:
+        return table[keys[required_name(name, keys)]]
+
+    names = [name for name in keys if name not in used] if columns is None else columns
+    check_names(tuple(map(str, names)), len(names))
+    chosen = {str(name): column(name) for name in names}
+    weights, groups = (column(x) if isinstance(x, str) else x for x in (weights, groups))
+    return (
+        events.with_columns(chosen) if isinstance(events, Sample) else chosen,
+        None,
+        weights,
+        groups,
+    )
 
 
 def with_history(

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.errors import InputError, finite_number, positive_number
 from fivesigma.core.functions import one_for_each
-from fivesigma.core.pairing import find_name
+from fivesigma.core.names import find_name
 from fivesigma.core.sample import Sample
 
 Limits = Mapping[str, tuple[float, float]] | ArrayLike

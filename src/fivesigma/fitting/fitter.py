@@ -1,5 +1,6 @@
 """`fit`."""
 
+import itertools
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -227,10 +228,10 @@ def _onto_limits(problem: Problem, found: Minimum) -> Minimum:
     ):
         return found
     theta, value, errors = found.theta, found.value, np.array(found.minuit.errors)
-    for index in np.flatnonzero(problem.is_free):
+    for index, side in itertools.product(np.flatnonzero(problem.is_free), (0, 1)):
         moved = theta.copy()
-        moved[index] = min(problem.limits[index], key=lambda limit: abs(limit - theta[index]))
-        if abs(moved[index] - theta[index]) < errors[index] and np.isfinite(moved[index]):
+        moved[index] = problem.limits[index, side]
+        if abs(moved[index] - theta[index]) < errors[index]:
             with np.errstate(all="ignore"):
                 pressed = found.cost(moved)
             # One that has no effect, such as an absent peak's position, stays where it is.

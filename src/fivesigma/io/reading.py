@@ -8,7 +8,7 @@ import numpy as np
 
 from fivesigma.core.arrays import Array
 from fivesigma.core.errors import InputError
-from fivesigma.core.pairing import find_name
+from fivesigma.core.names import find_name
 from fivesigma.core.progress import progress
 from fivesigma.core.sample import Conditions, Sample, with_history
 from fivesigma.io.expressions import Expression, is_text

@@ -4,8 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from fivesigma.core.arrays import Array, Floats
-from fivesigma.core.errors import InputError
-from fivesigma.core.pairing import find_name
+from fivesigma.core.names import required_name
 from fivesigma.plot.style import WIDE, axes_or_new
 from fivesigma.twosample.location import Location
 
@@ -65,9 +64,7 @@ def _columns(
 def _column(location: Location, name: str | int) -> int:
     if isinstance(name, int) and 0 <= name < len(location.columns):
         return name
-    if (found := find_name(str(name), location.columns)) is None:
-        raise InputError(f"no column {name!r}; the columns are: {', '.join(location.columns)}.")
-    return location.columns.index(found)
+    return location.columns.index(required_name(name, location.columns))
 
 
 def _by_contrast(location: Location, bands: Array) -> list[int]:

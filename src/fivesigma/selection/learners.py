@@ -45,7 +45,7 @@ def trained(estimator: Any, signal: Sample, background: Sample, seed: int) -> Sc
         from sklearn.base import clone
     except ImportError:
         raise InputError(
-            'this classifier needs scikit-learn; install it with pip install "fivesigma[learn]".'
+            "this classifier needs scikit-learn; run pip install scikit-learn."
         ) from None
     points = np.vstack([signal.values, background.values])
     labels = np.repeat([1, 0], [len(signal), len(background)])

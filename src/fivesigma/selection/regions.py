@@ -12,7 +12,7 @@ from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.conversion import column_keys
 from fivesigma.core.errors import InputError
 from fivesigma.core.functions import one_for_each
-from fivesigma.core.pairing import find_name
+from fivesigma.core.names import required_name
 from fivesigma.core.sample import Sample
 from fivesigma.fitting.domains import as_argument
 from fivesigma.selection.populations import as_points
@@ -69,14 +69,8 @@ class Cut(Acceptance):
 
     def accepts(self, sample: Sample) -> Array:
         names, column = sample.names, self.column
-        name = (
-            find_name(column, names)
-            if isinstance(column, str)
-            else dict(enumerate(names)).get(column)
-        )
-        if name is None:
-            raise InputError(f"no column {column!r}; the columns are: {', '.join(names)}.")
-        values = sample.values[:, names.index(name)]
+        numbered: dict[object, str] = dict(enumerate(names))
+        values = sample.values[:, names.index(numbered.get(column) or required_name(column, names))]
         return np.asarray((values >= self.low) & (values <= self.high))
 
     def edges(self) -> list[float]:
@@ -162,5 +156,5 @@ def in_order(events: Any, columns: tuple[str, ...] | None, dimensions: int) -> F
     """Points with these columns: by name, where both sides have names."""
     sample = Sample(events) if not isinstance(events, Sample) and column_keys(events) else events
     if isinstance(sample, Sample) and columns and sample.columns and sample.columns != columns:
-        sample = sample.select([find_name(name, sample.names) or name for name in columns])
+        sample = sample.select(columns)
     return as_points(sample, dimensions)

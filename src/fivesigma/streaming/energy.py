@@ -68,7 +68,7 @@ def stream_test(
     with running_on(executor):
         surveys = survey(a, "a", seed), survey(b, "b", seed)
         parts = [
-            with_history(Sample(each.sample(files), columns=a.columns), each.dropped, {}, ())
+            each.sample(a.columns, files.weights is not None)
             for each, files in zip(surveys, (a, b), strict=True)
         ]
         if max(each.count for each in surveys) <= KEPT_EVENTS:

@@ -10,7 +10,7 @@ import numpy as np
 from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.errors import InputError
 from fivesigma.core.progress import progress
-from fivesigma.core.sample import Sample
+from fivesigma.core.sample import Sample, with_history
 from fivesigma.core.seeds import Seed
 from fivesigma.core.spreading import has_executor, spread
 from fivesigma.core.threads import threaded_map
@@ -57,11 +57,10 @@ class Survey:
     def effective_size(self) -> float:
         return float(self.weights[0] ** 2 / self.weights[1])
 
-    def sample(self, files: Files, most: int = KEPT_EVENTS) -> Sample:
-        rows = self.kept[np.argsort(self.kept[:, 0])[:most]]
-        return Sample(
-            rows[:, 2:], columns=files.columns, weights=rows[:, 1] if files.weights else None
-        )
+    def sample(self, columns: tuple[str, ...], is_weighted: bool) -> Sample:
+        rows = self.kept[np.argsort(self.kept[:, 0])]
+        part = Sample(rows[:, 2:], columns=columns, weights=rows[:, 1] if is_weighted else None)
+        return with_history(part, self.dropped, {}, ())
 
 
 def survey(files: Files, name: str, seed: Seed) -> Survey:

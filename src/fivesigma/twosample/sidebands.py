@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError, positive_number
-from fivesigma.core.pairing import find_name
+from fivesigma.core.names import find_name
 from fivesigma.core.sample import Sample
 
 Window = tuple[float, float]
