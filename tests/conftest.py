@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 mpl.use("agg")
+# The tests run in two processes, where OpenMP threads that spin would starve each other.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 @pytest.fixture

@@ -20,9 +20,10 @@ bump_hunt calibrate check_uniform chi2_test classifier_test compare counting_tes
 coverage cvm_test datasets density_region efficiency efficiency_in_bins energy_test
 feldman_cousins_gaussian feldman_cousins_poisson fisher_discriminant fit gof_test hessian_interval
 independence_test interval k_function kernels knn_test ks_test largest_pull_test
-likelihood_ratio_test locate look_elsewhere merge neyman_pearson performance permutation_test
-posterior prob profile_interval purity pvalue read roc sigma stream_test subtract_sidebands
-tail_probability train_classifier watson_test weighted_histogram weighted_yield wilks_test
+likelihood_ratio_test locate look_elsewhere merge neyman_pearson pearson_test performance
+permutation_test posterior prob profile_interval purity pvalue read roc sigma stream_test
+subtract_sidebands tail_probability train_classifier watson_test
+weighted_histogram weighted_yield wilks_test
 """
 
 
@@ -70,15 +71,19 @@ def test_the_examples_in_docstrings_run(name):
     assert not any(doctest.DocTestRunner().run(example).failed for example in examples)
 
 
-def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
-    root = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = {
+    page.name: blocks
+    for page in PAGES
+    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
+}
+
+
+@pytest.mark.parametrize("page", EXAMPLES)
+def test_the_examples_in_the_manual_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks = 0
-    for page in [root / "README.md", *sorted(root.glob("docs/*.md"))]:
-        names = {}
-        for block in re.findall(
-            r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL
-        ):
-            exec(block, names)
-            blocks += 1
-    assert blocks
+    names = {}
+    for block in EXAMPLES[page]:
+        exec(block, names)
+    assert names["fs"] is fs

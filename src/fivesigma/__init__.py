@@ -21,11 +21,11 @@ if TYPE_CHECKING:
     from fivesigma.core.sample import Sample as Sample
     from fivesigma.core.significance import pvalue as pvalue
     from fivesigma.core.significance import sigma as sigma
-    from fivesigma.discovery.bump import Bump as Bump
     from fivesigma.discovery.bump import bump_hunt as bump_hunt
     from fivesigma.discovery.formulas import counting_test as counting_test
     from fivesigma.discovery.formulas import wilks_test as wilks_test
     from fivesigma.discovery.ratio import likelihood_ratio_test as likelihood_ratio_test
+    from fivesigma.discovery.result import Bump as Bump
     from fivesigma.discovery.upcrossings import Excess as Excess
     from fivesigma.discovery.upcrossings import look_elsewhere as look_elsewhere
     from fivesigma.fitting.data import Points as Points
@@ -34,15 +34,16 @@ if TYPE_CHECKING:
     from fivesigma.fitting.domains import Region as Region
     from fivesigma.fitting.fitter import fit as fit
     from fivesigma.fitting.model import Model as Model
-    from fivesigma.fitting.model import Sum as Sum
     from fivesigma.fitting.result import Fit as Fit
     from fivesigma.fitting.result import FitWarning as FitWarning
+    from fivesigma.fitting.sum import Sum as Sum
     from fivesigma.gof.calls import gof_test as gof_test
     from fivesigma.gof.calls import locate as locate
     from fivesigma.gof.combination import Combination as Combination
     from fivesigma.gof.hypothesis import Callbacks as Callbacks
     from fivesigma.gof.patterns import KResult as KResult
     from fivesigma.gof.patterns import k_function as k_function
+    from fivesigma.gof.tabulated import pearson_test as pearson_test
     from fivesigma.intervals.coverage import Coverage as Coverage
     from fivesigma.intervals.coverage import coverage as coverage
     from fivesigma.intervals.feldman_cousins import (
@@ -63,9 +64,6 @@ if TYPE_CHECKING:
     from fivesigma.null.methods import Permutation as Permutation
     from fivesigma.null.methods import Tilted as Tilted
     from fivesigma.null.methods import Toys as Toys
-    from fivesigma.selection.bayes import Posterior as Posterior
-    from fivesigma.selection.bayes import posterior as posterior
-    from fivesigma.selection.bayes import purity as purity
     from fivesigma.selection.classifiers import Classifier as Classifier
     from fivesigma.selection.classifiers import classifier_test as classifier_test
     from fivesigma.selection.classifiers import train_classifier as train_classifier
@@ -84,12 +82,15 @@ if TYPE_CHECKING:
     from fivesigma.selection.performance import performance as performance
     from fivesigma.selection.performance import tail_probability as tail_probability
     from fivesigma.selection.populations import Conditional as Conditional
+    from fivesigma.selection.posterior import Posterior as Posterior
+    from fivesigma.selection.posterior import posterior as posterior
+    from fivesigma.selection.purity import purity as purity
     from fivesigma.selection.regions import Cut as Cut
     from fivesigma.selection.roc import Roc as Roc
     from fivesigma.selection.roc import roc as roc
     from fivesigma.selection.weighting import barlow_weights as barlow_weights
-    from fivesigma.selection.weighting import weighted_histogram as weighted_histogram
-    from fivesigma.selection.weighting import weighted_yield as weighted_yield
+    from fivesigma.selection.yields import weighted_histogram as weighted_histogram
+    from fivesigma.selection.yields import weighted_yield as weighted_yield
     from fivesigma.streaming.energy import stream_test as stream_test
     from fivesigma.twosample.chi2 import chi2_test as chi2_test
     from fivesigma.twosample.chi2 import largest_pull_test as largest_pull_test
@@ -111,7 +112,7 @@ _HOMES = {
     "BinnedEstimate": "selection.estimate",
     "Bootstrap": "checks.resampling",
     "Box": "fitting.domains",
-    "Bump": "discovery.bump",
+    "Bump": "discovery.result",
     "Callbacks": "gof.hypothesis",
     "Classifier": "selection.classifiers",
     "Combination": "gof.combination",
@@ -136,12 +137,12 @@ _HOMES = {
     "Performance": "selection.performance",
     "Permutation": "null.methods",
     "Points": "fitting.data",
-    "Posterior": "selection.bayes",
+    "Posterior": "selection.posterior",
     "Region": "fitting.domains",
     "Result": "core.result",
     "Roc": "selection.roc",
     "Sample": "core.sample",
-    "Sum": "fitting.model",
+    "Sum": "fitting.sum",
     "Tilted": "null.methods",
     "Toys": "null.methods",
     "Uniformity": "checks.uniformity",
@@ -180,12 +181,13 @@ _HOMES = {
     "look_elsewhere": "discovery.upcrossings",
     "merge": "null.merging",
     "neyman_pearson": "selection.neyman_pearson",
+    "pearson_test": "gof.tabulated",
     "performance": "selection.performance",
     "permutation_test": "twosample.permutation",
-    "posterior": "selection.bayes",
+    "posterior": "selection.posterior",
     "prob": "core.chi_square",
     "profile_interval": "intervals.profile",
-    "purity": "selection.bayes",
+    "purity": "selection.purity",
     "pvalue": "core.significance",
     "read": "io.reading",
     "roc": "selection.roc",
@@ -195,8 +197,8 @@ _HOMES = {
     "tail_probability": "selection.performance",
     "train_classifier": "selection.classifiers",
     "watson_test": "twosample.univariate",
-    "weighted_histogram": "selection.weighting",
-    "weighted_yield": "selection.weighting",
+    "weighted_histogram": "selection.yields",
+    "weighted_yield": "selection.yields",
     "wilks_test": "discovery.formulas",
 }
 _MODULES = ("datasets", "kernels")

@@ -133,3 +133,20 @@ def test_bad_input_names_the_cause(options, message, rng):
 def test_weights_are_refused(rng):
     with pytest.raises(fs.InputError, match="without weights"):
         hunt(fs.Sample(spectrum(0, 100, rng), weights=rng.random(100)))
+
+
+def test_a_handful_of_events():
+    options = {"width": 2, "domain": (100, 200), "method": fs.Toys(60), "rng": 1}
+    result = fs.bump_hunt([120, 121, 122, 150], "exponential", **options)
+    assert (result.position, result.statistic) == pytest.approx((121, result.q.max()))
+    assert result.null_distribution.max() < 30
+
+
+def test_a_range_beyond_the_cuts_is_refused_and_a_wrong_shape_is_noted(rng):
+    x = fit_models.gamma().generate(5000, rng=rng)
+    with pytest.raises(fs.InputError, match="narrow the range"):
+        fs.bump_hunt(x[x > 0.2], "exponential", width=0.02, domain=(0.1, 1))
+    result = fs.bump_hunt(
+        x[x > 0.03], "exponential", width=0.02, domain=(0.03, 1), method=fs.Toys(1)
+    )
+    assert any("the fit is poor" in note for note in result.notes)

@@ -129,3 +129,26 @@ def test_weights_and_errordef_are_honoured(rng):
 def test_fits_of_different_data_are_refused(rng):
     with pytest.raises(fs.InputError, match="same data"):
         fs.likelihood_ratio_test(*(fs.fit(stats.norm, rng.normal(size=50)) for _ in range(2)))
+
+
+def test_a_model_that_is_even_in_the_tested_parameter(rng):
+    model = fs.Model(lambda x, c: 1 + c**2 * fit_models.gaussian(x, 0.5, 0.05), [(0, 1)], {"c": 1})
+    x = model.generate(1000, rng=rng)
+    null, free = fs.fit(model, x, fixed={"c": 0}), fs.fit(model, x)
+    result = fs.likelihood_ratio_test(null, free, method=fs.Toys(39), rng=rng)
+    assert result.statistic == pytest.approx(null.minimum - free.minimum, abs=0.01)
+    assert result.is_bound
+    assert 0.2 < np.mean(result.null_distribution > 1e-3) < 0.8
+
+
+def test_groups_must_match_and_count_once(rng):
+    model = fit_models.slope()
+    x = model.generate(2000, rng=rng)
+    twice = fs.Sample(np.tile(x, 2), groups=np.tile(np.arange(2000), 2))
+    once, grouped = (
+        fs.likelihood_ratio_test(fs.fit(model, data, fixed={"tau": 0.55}), fs.fit(model, data))
+        for data in (x, twice)
+    )
+    assert grouped.statistic == pytest.approx(once.statistic, rel=0.1)
+    with pytest.raises(fs.InputError, match="same data"):
+        fs.likelihood_ratio_test(fs.fit(model, twice, fixed="tau"), fs.fit(model, twice.values))

@@ -105,8 +105,8 @@ def test_correlated_points_give_generalised_least_squares(rng):
     assert fit.theta == pytest.approx(
         expected @ design.T @ np.linalg.solve(covariance, y), abs=1e-3
     )
-    assert fs.gof_test(fs.Points(x, y, covariance=covariance), fit).pvalue == fs.prob(
-        fit.minimum, 6
+    assert fs.gof_test(fs.Points(x, y, covariance=covariance), fit).pvalue == pytest.approx(
+        fs.prob(fit.minimum, 6), rel=1e-12
     )
 
 

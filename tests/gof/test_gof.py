@@ -233,3 +233,37 @@ def test_bad_input_names_the_cause(options, message, rng):
     x = fit_models.slope().generate(100, rng=rng)
     with pytest.raises(fs.InputError, match=message):
         fs.gof_test(**{"data": x, "model": fs.fit(fit_models.slope(), x), **options})
+
+
+def test_shape_or_rate_is_a_named_choice():
+    shape, rate = (
+        fs.pearson_test([1000, 1070], [1000, 1000], compare=x) for x in ("shape", "rate")
+    )
+    assert (shape.ndf, rate.ndf) == (1, 2)
+    assert shape.pvalue == pytest.approx(
+        stats.binomtest(1000, 2070).pvalue, abs=3 * shape.pvalue_error
+    )
+    assert rate.pvalue == pytest.approx(stats.chi2.sf(4.9, 2), abs=3 * rate.pvalue_error + 1e-9)
+    assert fs.pearson_test([5, 0, 5], [5, 0, 5], compare="rate").ndf == 2
+    with pytest.raises(fs.InputError, match="bin 1 holds 50"):
+        fs.pearson_test([5, 50], [5, 0], compare="rate")
+
+
+def test_a_sparse_rate_has_its_poisson_tail():
+    result = fs.pearson_test([4], [1.0], compare="rate", rng=1)
+    assert result.pvalue == pytest.approx(stats.poisson.sf(3, 1), abs=3 * result.pvalue_error)
+
+
+def test_a_fit_to_other_events_or_weights_is_refused(rng):
+    x, other = (fit_models.slope().generate(2000, rng=rng) for _ in range(2))
+    fit = fs.fit(fit_models.slope(), x)
+    for data in (np.histogram(other, 10, (0, 1)), fs.Sample(x, weights=1 + x)):
+        with pytest.raises(fs.InputError, match="other events or weights"):
+            fs.gof_test(data, fit)
+
+
+def test_a_clear_misfit_gets_a_bound_without_splitting(rng):
+    x = np.append(fit_models.slope().generate(4000, rng=rng), rng.exponential(0.03, 600))
+    result = fs.gof_test(x, fs.fit(fit_models.slope(), x), rng=1)
+    assert result.sigma > 5
+    assert result.method != "splitting"

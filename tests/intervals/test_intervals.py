@@ -145,3 +145,12 @@ def test_the_belt_is_drawn(result):
 def test_bad_input_names_the_cause(call, message):
     with pytest.raises(fs.InputError, match=message):
         call()
+
+
+def test_weights_next_to_one_leave_an_upper_limit_alone():
+    x = np.append(np.linspace(0.01, 0.3, 15), np.linspace(0.7, 0.99, 15))
+    plain, weighted = (
+        fs.profile_interval(fs.fit(fit_models.spectrum(1, 30), data, fixed=["mu", "width"]), "n_s")
+        for data in (x, fs.Sample(x, weights=np.full(30, 1.0001)))
+    )
+    assert weighted.upper == pytest.approx(plain.upper, rel=0.05)

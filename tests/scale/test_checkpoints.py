@@ -159,3 +159,13 @@ def test_the_file_is_versioned_text_and_other_files_are_left_alone(tmp_path):
     assert (tmp_path / "data.csv").read_text() == "x\n1\n"
     with pytest.raises(fs.InputError, match="fixed seed"):
         energy(300, rng=None, checkpoint=tmp_path / "new")
+
+
+def test_two_shards_do_not_share_a_file(tmp_path, rng):
+    a, b = rng.normal(size=(2, 100))
+    first, second = (fs.Permutation(999, checkpoint=tmp_path / "x", shard=(k, 2)) for k in (1, 2))
+    done = fs.energy_test(a, b, method=first, rng=1)
+    with pytest.raises(fs.InputError, match="belongs to shard 1"):
+        fs.energy_test(a, b, method=second, rng=1)
+    merged = fs.merge(str(tmp_path / "*"))
+    assert (merged.n_draws, merged.statistic) == (done.n_draws, pytest.approx(done.statistic))

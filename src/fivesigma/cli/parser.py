@@ -1,6 +1,7 @@
 """The commands and their options. Nothing heavy is imported, so that --help is instant."""
 
 import argparse
+import re
 from typing import Any, NoReturn
 
 from fivesigma.core.errors import InputError
@@ -11,6 +12,10 @@ _METHODS = "permutation[:N], multiplier[:N], asymptotic or tilted[:ERROR]"
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # argparse takes -1e-3 for an option
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see '{self.prog} --help'.")
 

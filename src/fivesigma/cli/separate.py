@@ -25,12 +25,16 @@ def run(options: Namespace) -> int:
     check_output("--report", options.report, REPORT_FORMATS)
     with executor_for(options) as executor:
         signal, background, _, notes = numeric_samples(options)
-        trained = [
-            train_classifier(
-                signal, background, name, folds=options.folds, rng=seed, executor=executor
-            )
-            for name in names
-        ]
+        trained, errors = [], []
+        for name in names:
+            try:
+                settings = {"folds": options.folds, "rng": seed, "executor": executor}
+                trained.append(train_classifier(signal, background, name, **settings))
+            except InputError as error:
+                errors.append(error)
+                notes.append(f"Skipped {name}: {error}")
+    if not trained:
+        raise errors[0]
     trained.sort(key=lambda each: -each.roc.area)
     notes += dropped_notes(signal, background)
     facts = [

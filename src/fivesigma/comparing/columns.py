@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from fivesigma.core.arrays import Array, Indices
-from fivesigma.core.conversion import as_column, column_keys, same_precision
+from fivesigma.core.conversion import as_column, column_keys
 from fivesigma.core.errors import InputError
 from fivesigma.core.names import find_name, matched_names
 from fivesigma.core.pairing import left_out_notes
+from fivesigma.core.rounding import same_precision
 from fivesigma.core.sample import Sample
 
 # A column with no more distinct values than this, each seen many times, is discrete.

@@ -111,25 +111,3 @@ def check_names(names: tuple[str, ...] | None, count: int) -> None:
     for name in names:
         if names.count(name) > 1:
             raise InputError(f"column {name!r} appears twice; rename or remove one.")
-
-
-def same_precision(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """If one was stored in single precision and has ties, the other rounded likewise.
-
-    Otherwise 0.1 from a ROOT file and 0.1 from a CSV file would be two different values.
-    """
-    glances = [each[:: len(each) // 2048 + 1] for each in (x, y)]
-    with np.errstate(over="ignore"):
-        is_single = [bool(np.all(glance.astype(np.float32) == glance)) for glance in glances]
-        if is_single[0] == is_single[1]:
-            return x, y
-        single, double = (glances[0], y) if is_single[0] else (glances[1], x)
-        rounded = double.astype(np.float32).astype(float)
-    values, counts = np.unique(single, return_counts=True)
-    tied = values[(counts > 1) & (values % 1 != 0)]
-    if (
-        not np.isfinite(rounded).all()
-        or not np.isin(rounded[:: len(rounded) // 2048 + 1], tied).any()
-    ):
-        return x, y
-    return (x, rounded) if is_single[0] else (rounded, y)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from fivesigma.core.conversion import same_precision
 from fivesigma.core.errors import InputError
 from fivesigma.core.names import find_name
+from fivesigma.core.rounding import same_precision
 from fivesigma.core.sample import Sample
 
 MAX_COLUMNS = 1000

@@ -79,6 +79,17 @@ def one_thread() -> Iterator[None]:
 
 
 @contextmanager
+def foreign_threads() -> Iterator[None]:
+    """For another library's OpenMP, which must not spread out on a worker, nor its BLAS at all."""
+    is_worker = getattr(_this_thread, "abandoned", None) is not None
+    with (
+        _serial_blas,
+        ThreadpoolController().limit(limits=1 if is_worker else None, user_api="openmp"),
+    ):
+        yield
+
+
+@contextmanager
 def workers() -> Iterator[ThreadPoolExecutor]:
     """One pool for all the maps inside. No thread outlives the call, so forking stays safe."""
     if getattr(_this_thread, "pool", None):

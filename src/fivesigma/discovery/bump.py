@@ -3,82 +3,41 @@
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fivesigma.core.arrays import Floats
+from fivesigma.core.chi_square import deviance_roots, log_prob
 from fivesigma.core.errors import InputError
-from fivesigma.core.renderers import renderer
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.core.spreading import ExecutorLike, running_on
-from fivesigma.core.stored import read_only
-from fivesigma.core.tables import Rows
 from fivesigma.discovery.backgrounds import named_background
-from fivesigma.discovery.formulas import wilks_log_tail
+from fivesigma.discovery.hunt import Hunt
 from fivesigma.discovery.peaks import Peaks
-from fivesigma.discovery.scanning import Spectrum
-from fivesigma.discovery.spectra import TIE, Spectra
-from fivesigma.discovery.upcrossings import Excess, euler_characteristics, upcrossing_tail
+from fivesigma.discovery.result import Bump
+from fivesigma.discovery.spectra import Spectra
 from fivesigma.fitting.costs import Binned, ModelCost, Unbinned
 from fivesigma.fitting.data import as_counts, is_binned
 from fivesigma.fitting.domains import Box, Limits, as_domain
 from fivesigma.fitting.fitter import fit
-from fivesigma.fitting.model import Sum, as_model
+from fivesigma.fitting.model import as_model
 from fivesigma.fitting.result import Fit, FitWarning, checked_fit
+from fivesigma.fitting.sum import Sum
 from fivesigma.null.blocks import shard_notes
 from fivesigma.null.methods import Asymptotic, Tilted, Toys, check_method
-from fivesigma.null.spectral import LOG_BOUND, within_bound
-from fivesigma.null.statistic import Tail
-from fivesigma.null.toys import ToyRun
+from fivesigma.null.spectral import LOG_BOUND
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    pass
 
-_FIRST_TOYS, _MORE_TOYS = 199, 999
-# Toys that must reach the data: to stop there, and to make more plain ones worth while.
-_ENOUGH, _SOME = 60, 10
-# σ × skewness/6 is the error in log p of Wilks' theorem: allowed locally, and for upcrossings.
-_LOCAL_ERROR, _CROSSING_ERROR = 0.1, 0.25
-_GROSS_MARGIN = 10.0
 _REFITTED_VALUES = 3_000_000
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Bump(Excess):
-    """The best peak has `n_signal` events at `position`, with `width`.
-
-    `q` is −2Δ ln L at `positions` and `widths`, all of shape (positions, widths). `spectrum` has
-    a row each for the data, the background alone, and the fit with the peak, in bins of `edges`.
-    """
-
-    position: float
-    n_signal: float
-    positions: Floats
-    widths: Floats
-    q: Floats
-    edges: Floats
-    spectrum: Floats
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name in ("positions", "widths", "q", "edges", "spectrum"):
-            object.__setattr__(self, name, read_only(getattr(self, name)))
-
-    def where(self) -> Rows:
-        scanned = (
-            f"{self.q.size} peaks from {self.positions.min():.6g} to {self.positions.max():.6g}"
-        )
-        best = f"{self.n_signal:,.1f} events at {self.position:.6g}, with width {self.width:.3g}"
-        return [("best peak", best), ("scan", scanned)]
-
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
-        """The spectrum, above the local p-value along the scan."""
-        axes: Axes = renderer("plot.bump", "plot_bump")(self, ax=ax)
-        return axes
+# An end of the range may be empty where this many events are expected: a chance of 3e-7.
+_MISSING_EVENTS = 15
+_POOR_FIT = math.log(1e-4)
 
 
 def bump_hunt(
@@ -125,7 +84,9 @@ def bump_hunt(
         observed = spectra.observed()
         best = observed.highest()
         fitted = observed.refit(best).theta
-        hunt = _Hunt(spectra, peaks, observed, best, seed)
+        edges, spectrum = _histogram(null, peaks, best, fitted)
+        _check_ends(edges, spectrum)
+        hunt = Hunt(spectra, peaks, observed, best, seed)
         tail = hunt.global_tail(method)
         local = min(hunt.local_log_pvalue(), tail.log_pvalue)
         # For the plot of the scan, the other peaks too, as far as that is cheap.
@@ -134,13 +95,13 @@ def bump_hunt(
         ]:
             if observed.margins[slot] > 0.1:
                 observed.refit(int(slot))
-    edges, spectrum = _histogram(null, peaks, best, fitted)
     crossings = hunt.by_upcrossings()
     doubt = "The counts are too low for upcrossings, which are not to be trusted here."
     notes = (
         *tail.notes,
         *hunt.notes(),
         *shard_notes(method),
+        *_misfit(spectrum, int(null.problem.is_free.sum()) + 2),
         *(doubt,) * (not hunt.trusts_crossings and tail.log_pvalue != LOG_BOUND),
     )
     size = null.problem.cost.size
@@ -205,71 +166,26 @@ def _background_fit(
     return null, columns
 
 
-class _Hunt:
-    def __init__(
-        self, spectra: Spectra, peaks: Peaks, observed: Spectrum, best: int, seed: Seed
-    ) -> None:
-        self._spectra, self._best, self._seed = spectra, best, seed
-        self._shape, self._cells = peaks.widths.shape, observed.cells
-        self.q = q = float(observed.q[best])
-        cells, shape, self._tilted_failures = self._cells, self._shape, 0
+def _check_ends(edges: Floats, spectrum: Floats) -> None:
+    """A cut inside the range leaves a step, which the best peak would be taken to explain."""
+    counts, _, fitted = spectrum
+    first, last = np.flatnonzero(counts)[[0, -1]]
+    if (missing := max(fitted[:first].sum(), fitted[last + 1 :].sum())) > _MISSING_EVENTS:
+        raise InputError(
+            f"the events span only about {edges[first]:.6g} to {edges[last + 1]:.6g}, and the fit "
+            f"expects {missing:,.0f} beyond that; narrow the range to the cuts that they passed."
+        )
 
-        def toy(rng: np.random.Generator) -> list[float]:
-            spectrum = spectra.plain(cells, rng)
-            if abs(spectrum.q[best] ** 0.5 - q**0.5) < spectrum.margins[best]:
-                spectrum.refit(best)
-            highest = spectrum.q[spectrum.highest(q)]
-            return [highest, spectrum.q[best], *euler_characteristics(spectrum.q.reshape(shape))]
 
-        self.toys = ToyRun(toy, seed)
-        errors = np.clip(q**0.5, 3, 10) * spectra.skewness / 6
-        self._trusts_wilks = errors[best] <= _LOCAL_ERROR
-        self.trusts_crossings = bool(np.quantile(errors, 0.9) <= _CROSSING_ERROR)
-
-    @property
-    def n_failed(self) -> int:
-        return self.toys.n_failed + self._tilted_failures
-
-    def notes(self) -> tuple[str, ...]:
-        return (f"{self.n_failed:,} toys failed and were thrown again.",) * bool(self.n_failed)
-
-    def by_upcrossings(self) -> Tail:
-        return upcrossing_tail(self.q, self.toys.values[:, 2:], self._shape)
-
-    def _counted(self, column: int) -> Tail:
-        values = self.toys.values[:, column]
-        return Tail.from_counts(int((values >= self.q - TIE).sum()), len(values))
-
-    def _tilted(self, cells: Any, rel_error: float, purpose: str) -> Tail:
-        tail, failed = self._spectra.tilted_tail(self.q, cells, rel_error, self._seed, purpose)
-        self._tilted_failures += failed
-        return tail
-
-    def global_tail(self, method: Toys | Asymptotic | Tilted | None) -> Tail:
-        if isinstance(method, Toys):
-            self.toys.run(method, np.array([self.q]), np.ones(1))
-            return self._counted(0)
-        self.toys.extend(_FIRST_TOYS)
-        if isinstance(method, Asymptotic):
-            return self.by_upcrossings()
-        if wilks_log_tail(self.q, 1, True) + math.log(len(self._cells)) < LOG_BOUND - _GROSS_MARGIN:
-            return Tail.from_log(LOG_BOUND, 0.0, "asymptotic", is_bound=True)
-        rel_error, tail = (method or Tilted()).rel_error, self._counted(0)
-        if (reached := tail.pvalue * (1 + _FIRST_TOYS) - 1) < _SOME:
-            return within_bound(self._tilted(self._cells, rel_error, "tilted"))
-        if method is not None or reached < _ENOUGH:
-            self.toys.extend(
-                max(_MORE_TOYS, int((1 / tail.pvalue - 1) / rel_error**2) * (method is not None))
-            )
-        return self._counted(0)
-
-    def local_log_pvalue(self) -> float:
-        asymptotic = wilks_log_tail(self.q, 1, True)
-        if self._trusts_wilks or asymptotic < LOG_BOUND - _GROSS_MARGIN:
-            return asymptotic
-        if (counted := self._counted(1)).rel_error < 0.2:
-            return counted.log_pvalue
-        return self._tilted(self._cells[self._best :][:1], 0.1, "local").log_pvalue
+def _misfit(spectrum: Floats, fitted: int) -> tuple[str, ...]:
+    counts, _, expected = spectrum[:, spectrum[2] > 3]
+    chi2, ndf = float((deviance_roots(counts, expected) ** 2).sum()), len(counts) - fitted
+    if ndf < 1 or log_prob(chi2 / 1.1, ndf) > _POOR_FIT:
+        return ()
+    return (
+        f"Even with the peak, the fit is poor (χ² = {chi2:,.0f} for {ndf} degrees of freedom): the "
+        "significance may come from a wrong shape, or there may be more peaks.",
+    )
 
 
 def _histogram(null: Fit, peaks: Peaks, best: int, fitted: Floats) -> tuple[Floats, Floats]:

@@ -13,6 +13,7 @@ from fivesigma.null.statistic import Tail
 _TAIL_TERMS = 1 << 20
 # A fit leaves less than this where the best value is on the boundary.
 _ZERO = 1e-4
+_ROUNDING = 0.01
 
 
 def wilks_log_tail(q: float, ndf: int, is_bounded: bool) -> float:
@@ -35,7 +36,8 @@ def wilks_test(q: float, ndf: int = 1, *, bounded: bool = False) -> Result:
     >>> round(wilks_test(9, bounded=True).pvalue, 5), round(wilks_test(9, ndf=3).sigma, 2)
     (0.00135, 1.89)
     """
-    value, degrees = finite_number("q", q, 0), whole_number("ndf", ndf, 1, 10**9)
+    value = max(finite_number("q", q, -_ROUNDING), 0.0)
+    degrees = whole_number("ndf", ndf, 1, 10**9)
     tail = Tail.from_log(wilks_log_tail(value, degrees, bool(bounded)), 0.0, "asymptotic")
     return tail.result("Likelihood-ratio test", value, wilks_name(bool(bounded)), ndf=degrees)
 

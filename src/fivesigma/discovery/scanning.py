@@ -18,7 +18,6 @@ from fivesigma.fitting.minimising import Minimum, Problem
 
 _VALUES_PER_TASK = 1 << 19
 _NEWTON_STEPS = 80
-_MOST_REFITS = 8
 
 
 class Spectrum:
@@ -46,7 +45,9 @@ class Spectrum:
         parts = slices(len(cells), _VALUES_PER_TASK // (len(rates) + 1) + 1)
         self.q, self.yields, bends = np.concatenate(list(threaded_map(scan, parts, "Scanning"))).T
         # How far √q may move on refitting: the background's change says how linear it was.
-        self.margins = np.where(bends < 0.5, 0.03 + bends * np.sqrt(self.q), 10.0) * (self.q > 0)
+        is_linear = bends < 0.5
+        self.margins = np.where(is_linear, (0.03 + bends * np.sqrt(self.q)) * (self.q > 0), np.inf)
+        self.q[~is_linear] = self.q[~is_linear].clip(0, 1)  # it may have run away
         self.minima: dict[int, Minimum] = {}
 
     def refit(self, slot: int) -> Minimum:
@@ -76,17 +77,14 @@ class Spectrum:
 
     def highest(self, near: float | None = None) -> int:
         """The best peak, refitted; but not where it is clearly above or below `near`."""
-        for _ in range(_MOST_REFITS):
+        while True:
             roots = np.sqrt(self.q)
-            slot = int((roots + self.margins).argmax())
-            is_clear = (
-                near is not None
-                and not (roots - self.margins).max() < near**0.5 <= roots[slot] + self.margins[slot]
-            )
+            lowest, highest = roots - self.margins, roots + self.margins
+            slot = int(highest.argmax())
+            is_clear = near is not None and not lowest.max() < near**0.5 <= highest[slot]
             if is_clear or not self.margins[slot]:
-                break
+                return int(self.q.argmax())
             self.refit(slot)
-        return int(self.q.argmax())
 
 
 class _WithPeak(Cost):

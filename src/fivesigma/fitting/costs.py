@@ -132,9 +132,16 @@ class Unbinned(ModelCost):
         self.rates, self.counts, self.groups = rates, weights, groups
         self.title = f"{'extended ' * bool(rates.model.yields)}unbinned likelihood"
         self.is_weighted, self.size = weights is not None or groups is not None, len(rates.points)
-        if weights is not None:
-            self.scale = float(weights.sum() / (weights @ weights))
-            self.size = self.scale * weights.sum()
+        if self.is_weighted:
+            units = self.unit_weights
+            self.scale = float(units.sum() / (units @ units))
+            self.size = self.scale * units.sum()
+
+    @property
+    def unit_weights(self) -> Floats:
+        """Of each independent event or group."""
+        weights = np.ones(len(self.rates.points)) if self.counts is None else self.counts
+        return weights if self.groups is None else np.asarray(np.bincount(self.groups, weights))
 
     def __call__(self, theta: Floats) -> float:
         rates, total = self.rates(theta)
@@ -166,6 +173,7 @@ class Unbinned(ModelCost):
             isinstance(other, Unbinned)
             and np.array_equal(self.rates.points, other.rates.points)
             and np.array_equal(np.asarray(self.counts), np.asarray(other.counts))
+            and np.array_equal(np.asarray(self.groups), np.asarray(other.groups))
         )
 
     def _where(self, rows: Indices) -> str:

@@ -1,6 +1,5 @@
 """`fit`."""
 
-import itertools
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,7 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.binning import BinsLike
 from fivesigma.core.errors import InputError, finite_number
 from fivesigma.core.nuisance import nuisances_of
@@ -17,21 +15,17 @@ from fivesigma.core.sample import Sample
 from fivesigma.fitting.costs import Binned, Cost, LeastSquares, ModelCost, Unbinned
 from fivesigma.fitting.data import Counts, Points, as_counts, binned, is_binned
 from fivesigma.fitting.domains import Box
-from fivesigma.fitting.minimising import Minimum, Problem
-from fivesigma.fitting.model import Model, Sum, as_model
+from fivesigma.fitting.minimising import Problem
+from fivesigma.fitting.model import Model, as_model
 from fivesigma.fitting.parameters import Ranges, check_known, checked_limits
 from fivesigma.fitting.rates import BinRates, EventRates
-from fivesigma.fitting.regularity import expected_covariance
-from fivesigma.fitting.result import Fit, FitWarning, check_minuit, curvature_of, fit_of, is_minuit
+from fivesigma.fitting.result import Fit, FitWarning, check_minuit, is_minuit
 from fivesigma.fitting.shapes import as_shape
+from fivesigma.fitting.solving import solved
+from fivesigma.fitting.sum import Sum
 
 CostName = Literal["unbinned", "extended", "poisson", "chi2"]
 Fixed = Mapping[str, float] | Sequence[str] | str
-
-# With correlations this close to 1, the scores are checked for being this close to dependent.
-_SUSPECT, _DEGENERATE = 2e-3, 1e-5
-# A parameter is on its limit if the cost there is within this of the minimum.
-_PRESSED = 2e-4
 
 
 def fit(
@@ -100,7 +94,8 @@ def fit(
         np.array([checked.get(name, (-np.inf, np.inf)) for name in values]).reshape(-1, 2),
         np.array([name not in held for name in values], bool),
     )
-    result = solved(problem, np.array(list(values.values()), float), notes)
+    result = solved(problem, np.array(list(values.values()), float))
+    result = replace(result, notes=(*notes, *result.notes))
     if not result.valid:
         warnings.warn(f"The fit failed: {'; '.join(result.problems)}.", FitWarning, stacklevel=2)
     return result
@@ -183,102 +178,3 @@ def binned_cost(model: Model, counts: Counts, is_chi2: bool = False) -> Binned:
         else counts.sums.sum() ** 2 / counts.variances.sum()
     )
     return Binned(BinRates(model, counts.bounds, events), counts, is_chi2)
-
-
-def solved(problem: Problem, start: Floats, notes: tuple[str, ...] = ()) -> Fit:
-    problem = problem.fixing(_idle(problem, start, ~problem.is_free & (start == 0)))
-    found = _onto_limits(problem, problem.by_minuit(start))
-    is_pressed = problem.is_free & (found.theta[:, None] == problem.limits).any(axis=1)
-    idle = _idle(problem, found.theta, is_pressed & (found.theta == 0)) & problem.is_free
-    if idle.any():
-        notes += (
-            "A yield is zero, so these are not measured: "
-            f"{', '.join(np.array(problem.names)[idle])}.",
-        )
-    if is_pressed.any():  # the others' convergence is judged with these out of the way
-        found = replace(problem, cost=found.cost).fixing(is_pressed | idle).by_minuit(found.theta)
-    minuit, size, cost = found.minuit, len(start), found.cost
-    has_matrix = minuit is not None and minuit.covariance is not None
-    covariance = np.array(minuit.covariance) if has_matrix else np.zeros((size, size))
-    measured = replace(problem, cost=cost, curvature=curvature_of(covariance, found.theta)).fixing(
-        idle
-    )
-    problems = _problems(measured.fixing(is_pressed), found, covariance)
-    if is_pressed.any() and not problems:
-        covariance = expected_covariance(measured, found.theta)
-        measured = replace(measured, curvature=curvature_of(covariance, found.theta))
-        inwards = np.where(found.theta == problem.limits[:, 0], 1, -1) * 200 * measured.steps
-        with np.errstate(all="ignore"):
-            nudged = (found.theta + inwards * np.eye(size)[is_pressed]).clip(*problem.limits.T)
-            if min(map(cost, nudged)) < found.value - 0.02:
-                problems = ("the minimiser stuck at a limit; try other starting values",)
-    if isinstance(cost, ModelCost) and cost.is_weighted and not problems:
-        free = np.ix_(measured.is_free, measured.is_free)
-        variance = cost.score_variance(cost.slopes(found.theta, measured.steps, problem.limits))
-        covariance[free] = covariance[free] @ variance @ covariance[free]
-    covariance[idle, idle] = np.nan
-    problem = replace(measured, is_free=problem.is_free)
-    return fit_of(problem, found.theta, found.value, covariance, start, problems, notes)
-
-
-def _onto_limits(problem: Problem, found: Minimum) -> Minimum:
-    """Minuit only creeps towards a limit, so a parameter that presses on one is put there."""
-    if found.minuit is None or not (
-        found.minuit.fmin.has_parameters_at_limit or not found.minuit.valid
-    ):
-        return found
-    theta, value, errors = found.theta, found.value, np.array(found.minuit.errors)
-    for index, side in itertools.product(np.flatnonzero(problem.is_free), (0, 1)):
-        moved = theta.copy()
-        moved[index] = problem.limits[index, side]
-        if abs(moved[index] - theta[index]) < errors[index]:
-            with np.errstate(all="ignore"):
-                pressed = found.cost(moved)
-            # One that has no effect, such as an absent peak's position, stays where it is.
-            if pressed <= value + _PRESSED and (pressed != value or moved[index] == theta[index]):
-                theta, value = moved, pressed
-    return replace(found, theta=theta, value=value)
-
-
-def _idle(problem: Problem, theta: Floats, is_zero: Array) -> Array:
-    """The parameters that belong only to components without events."""
-    is_idle, cost = np.zeros(len(theta), bool), problem.cost
-    if isinstance(cost, ModelCost) and cost.model.yields:
-        owners = list(zip(cost.model.yield_indices, cost.model.indices, strict=True))
-        for index, own in sorted(owners, key=lambda owner: not is_zero[owner[0]]):
-            is_idle[own] = is_zero[index]
-    return is_idle
-
-
-def _problems(problem: Problem, found: Minimum, covariance: Floats) -> tuple[str, ...]:
-    with np.errstate(all="ignore"):
-        if fault := found.cost.fault(found.theta):
-            return (fault,)
-    if found.minuit is None:
-        return ()
-    if not found.minuit.valid:
-        return ("the minimiser did not converge; try other starting values, or limits",)
-    if found.minuit.accurate and _is_measured(problem, found, covariance):
-        return ()
-    return (
-        "the data do not determine every parameter; fix any that only scales the density, or "
-        "that another one can make up for",
-    )
-
-
-def _is_measured(problem: Problem, found: Minimum, covariance: Floats) -> bool:
-    """Rounding alone can give Minuit a curvature, so it is tried out."""
-    errors, cost = np.sqrt(covariance.diagonal().clip(0))[problem.is_free], found.cost
-    if not np.all((errors > 0) & np.isfinite(errors)):
-        return False
-    correlations = covariance[np.ix_(problem.is_free, problem.is_free)] / np.outer(errors, errors)
-    with np.errstate(all="ignore"):
-        for step in np.diag(100 * problem.steps)[problem.is_free]:
-            moved = ((found.theta + sign * step).clip(*problem.limits.T) for sign in (1, -1))
-            if all(abs(cost(theta) - found.value) < 1e-4 for theta in moved):
-                return False
-    if np.linalg.eigvalsh(correlations)[0] > _SUSPECT:
-        return True
-    scores = cost.slopes(found.theta, problem.steps, problem.limits)
-    sizes = np.linalg.svd(scores / np.linalg.norm(scores, axis=0).clip(1e-300), compute_uv=False)
-    return len(sizes) == len(errors) and bool(sizes[-1] > _DEGENERATE)

@@ -11,6 +11,7 @@ from fivesigma.fitting.costs import WORST, Cost
 
 _REFINEMENTS = 6
 _ITERATIONS = 60
+_STEP_TRIES = 24
 # The expected distance to the minimum at which to stop, in units of the cost.
 _CLOSE_ENOUGH = 2e-6
 _STEP = 1e-4  # of the differences, in standard deviations
@@ -22,6 +23,13 @@ class Minimum:
     value: float
     cost: Cost  # with the integration rules that it needed
     minuit: Any = None
+    units: Floats | float = 1.0  # of Minuit's parameters
+
+    @property
+    def covariance(self) -> Floats:
+        if self.minuit is None or self.minuit.covariance is None:
+            return np.zeros((len(self.theta),) * 2)
+        return np.asarray(np.array(self.minuit.covariance) * np.outer(self.units, self.units))
 
 
 @dataclass(frozen=True)
@@ -79,25 +87,38 @@ class Problem:
 
         if not self.is_free.any():
             return Minimum(start, cost(start), cost)
-        errors = np.where(start != 0, 0.01 * np.abs(start), 0.1)
-        errors = np.minimum(errors, np.diff(self.limits)[:, 0] / 10)
-        if self.curvature is not None:
-            errors = 1 / np.sqrt(self.curvature.diagonal())
+        errors = self._first_steps(cost, start)
         # On a limit, Minuit's own variable has no slope to follow.
         margin = self.is_free * np.minimum(0.1 * errors, np.diff(self.limits)[:, 0] / 10)
         inside = np.clip(start, self.limits[:, 0] + margin, self.limits[:, 1] - margin)
-        minuit = Minuit(lambda theta: cost(theta), inside, name=self.names)
-        minuit.errordef, minuit.errors, minuit.tol = 1.0, errors, 0.05
+        # Minuit's smallest steps are absolute, too large for a lifetime in seconds.
+        units = np.exp2(np.log2(errors).round() + 4)
+        minuit = Minuit(lambda scaled: cost(units * scaled), inside / units, name=self.names)
+        minuit.errordef, minuit.errors, minuit.tol = 1.0, errors / units, 0.05
         for index in np.flatnonzero(np.isfinite(self.limits).any(axis=1)):
-            minuit.limits[int(index)] = self.limits[index]
+            minuit.limits[int(index)] = self.limits[index] / units[index]
         if not self.is_free.all():
             minuit.fixed = ~self.is_free
         minuit.migrad()
         if thoroughly:
             minuit.hesse()
-        if not np.isfinite(theta := np.array(minuit.values)).all():
+        if not np.isfinite(theta := units * np.array(minuit.values)).all():
             raise FitError("the fit ran off to infinity; try other starting values, or limits.")
-        return Minimum(theta, float(minuit.fval), cost, minuit)
+        return Minimum(theta, float(minuit.fval), cost, minuit, units)
+
+    def _first_steps(self, cost: Cost, start: Floats) -> Floats:
+        if self.curvature is not None:
+            return np.asarray(1 / np.sqrt(self.curvature.diagonal()))
+        steps = np.where(start != 0, 0.01 * np.abs(start), 0.1)
+        steps = np.minimum(steps, np.diff(self.limits)[:, 0] / 10)
+        for index in np.flatnonzero(self.is_free & (start == 0)):  # zero tells nothing of the units
+            value, axis = cost(start), np.arange(len(start)) == index
+            for size in steps[index] * 0.05 ** np.arange(_STEP_TRIES if value < WORST else 0):
+                moved = ((start + sign * size * axis).clip(*self.limits.T) for sign in (1, -1))
+                steps[index] = size
+                if max(abs(cost(theta) - value) for theta in moved) < 10 + 0.02 * cost.size:
+                    break
+        return steps
 
     def _by_newton(self, cost: Cost, start: Floats) -> Minimum | None:
         """BFGS from the known curvature, with parameters that press on a limit held there."""

@@ -41,7 +41,6 @@ class Fit(Tabulated):
     problems: tuple[str, ...]
     notes: tuple[str, ...]
     problem: Problem
-    start: Floats
 
     @property
     def valid(self) -> bool:
@@ -114,7 +113,7 @@ def _adopted(minuit: Any) -> Fit:
         else np.array(minuit.covariance)
     )
     problem = Problem(MinuitCost(minuit), names, limits, is_free, curvature_of(covariance, theta))
-    return fit_of(problem, theta, problem.cost(theta), covariance, theta)
+    return fit_of(problem, theta, problem.cost(theta), covariance)
 
 
 def curvature_of(covariance: Floats, theta: Floats) -> Floats:
@@ -133,7 +132,6 @@ def fit_of(
     theta: Floats,
     minimum: float,
     covariance: Floats,
-    start: Floats,
     problems: tuple[str, ...] = (),
     notes: tuple[str, ...] = (),
 ) -> Fit:
@@ -150,5 +148,4 @@ def fit_of(
         problems=problems,
         notes=notes,
         problem=problem,
-        start=start,
     )

@@ -23,8 +23,9 @@ from fivesigma.gof.empirical import Empirical
 from fivesigma.gof.hypothesis import Hypothesis, fixed_note, is_model, is_plain
 from fivesigma.gof.measure import Measure, Options
 from fivesigma.gof.patterns import KFunction, NearestNeighbour
-from fivesigma.gof.pearson import Pearson, default_count, histogram_test, points_test
+from fivesigma.gof.pearson import Pearson, default_count
 from fivesigma.gof.scores import with_given_scores
+from fivesigma.gof.tabulated import histogram_test, points_test
 from fivesigma.null.methods import Method, Multiplier, Permutation, Sampled, Toys, check_method
 from fivesigma.null.spectral import beyond_draws
 from fivesigma.null.toys import ToyRun, local_pvalues, ranked_tail

@@ -10,9 +10,11 @@ import numpy as np
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import FitError, InputError
 from fivesigma.core.pairing import check_weights, checked_sample
+from fivesigma.core.rounding import Grid
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import Seed
-from fivesigma.fitting.costs import Binned, ModelCost, Unbinned, differences
+from fivesigma.fitting.costs import Binned, Unbinned, differences
+from fivesigma.fitting.data import Counts
 from fivesigma.fitting.domains import as_argument
 from fivesigma.fitting.fitter import fit as run_fit
 from fivesigma.fitting.model import Model, as_model
@@ -20,9 +22,14 @@ from fivesigma.fitting.rates import EventRates
 from fivesigma.fitting.result import Fit, checked_fit, is_minuit
 from fivesigma.fitting.shapes import checked_events, is_distribution
 from fivesigma.gof.scores import with_scores
+from fivesigma.gof.unrounding import unrounded
 
 # Scores are projected out with at least this many events, and this many for each parameter.
 _PROJECTED_EVENTS, _EVENTS_PER_PARAMETER = 80, 30
+_OTHER_DATA = (
+    "the fit was made to other events or weights than these; fit these, or give fit.model to test "
+    "the fitted values as they stand."
+)
 _FIXED_NOTE = (
     "The model is treated as fixed. If it was fitted to these events, p is too large: give {}."
 )
@@ -49,10 +56,10 @@ class Callbacks:
 
 
 class Generator:
-    """Callbacks, fitted to some events."""
+    """Callbacks, fitted to some events. What they generate is rounded as the data were."""
 
-    def __init__(self, callbacks: Callbacks, events: Floats) -> None:
-        self.callbacks, self._dimensions = callbacks, events.shape[1]
+    def __init__(self, callbacks: Callbacks, events: Floats, grids: list[Grid | None]) -> None:
+        self.callbacks, self.grids = callbacks, grids
         try:
             self._parameters = callbacks.fit(as_argument(events))
         except Exception as error:
@@ -62,7 +69,8 @@ class Generator:
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         events = self.callbacks.generate(self._parameters, count, rng)
-        return checked_events(events, count, self._dimensions)
+        pairs = zip(self.grids, checked_events(events, count, len(self.grids)).T, strict=True)
+        return np.column_stack([x if grid is None else grid.rounded(x) for grid, x in pairs])
 
 
 Source = Model | Generator
@@ -87,7 +95,8 @@ class Hypothesis:
                 raise InputError(
                     "toys cannot be made for weighted or grouped events; give a Model."
                 )
-            return cls(sample, Generator(model, sample.values), None, seed)
+            grids = [Grid.of(column) for column in sample.values.T]
+            return cls(sample, Generator(model, sample.values, grids), None, seed)
         notes: tuple[str, ...] = ()
         if minuit is not None:
             model, notes = _refitted(model, sample, minuit)
@@ -99,8 +108,9 @@ class Hypothesis:
             _check_same_events(fit, sample)
         elif source.names:
             notes = (_FIXED_NOTE.format("the fit, or minuit="),)
-        is_fitted = fit is not None and fit.problem.is_free.any()
-        return cls(sample, source, fit if is_fitted else None, seed, notes)
+        fit = fit if fit is not None and fit.problem.is_free.any() else None
+        sample, fit, rounding = unrounded(sample, source, fit, seed)
+        return cls(sample, source if fit is None else fit.model, fit, seed, (*notes, *rounding))
 
     @property
     def is_fixed(self) -> bool:
@@ -152,7 +162,10 @@ class Hypothesis:
         """Events from the fitted model, and the model fitted to them."""
         source, fit, count = self.source, self.fit, len(self.data)
         if isinstance(source, Generator):
-            return lambda rng: (x := source.draw(count, rng), Generator(source.callbacks, x))
+            return lambda rng: (
+                x := source.draw(count, rng),
+                Generator(source.callbacks, x, source.grids),
+            )
         model = source.rehearsed(count)
         if fit is None:
             return lambda rng: (model.draw(count, rng), model)
@@ -199,22 +212,33 @@ def _refitted(model: Any, sample: Sample, minuit: Any) -> tuple[Fit, tuple[str, 
     return fit, (note,) * bool(moved)
 
 
+def check_same_counts(fit: Fit, counts: Counts) -> None:
+    """Of a fit to this histogram, to the events in it, or to other bins of them."""
+    cost = fit.problem.cost
+    if isinstance(cost, Unbinned):
+        _check_close(counts.filled(cost.rates.points, cost.counts), counts.sums)
+    elif isinstance(cost, Binned) and np.array_equal(cost.data.bounds, counts.bounds):
+        _check_close(cost.counts, counts.sums)
+    elif not (isinstance(cost, Binned) and np.isclose(cost.counts.sum(), counts.sums.sum())):
+        raise InputError(_OTHER_DATA)
+
+
+def _check_close(first: Floats, second: Floats) -> None:
+    """Another program may put an event on an edge into the other bin."""
+    total = np.abs(first).sum()
+    if np.abs(first - second).sum() > 2 + min(0.01 * total, 0.3 * total**0.5):
+        raise InputError(_OTHER_DATA)
+
+
 def _check_same_events(fit: Fit, sample: Sample) -> None:
     cost = fit.problem.cost
-    assert isinstance(cost, ModelCost)
-    if isinstance(cost, Unbinned):
-        fitted, values = cost.rates.points, sample.values
-        is_same = fitted.shape == values.shape and np.allclose(
-            fitted.mean(0), values.mean(0), 1e-9, 1e-9 * values.std()
-        )
-        is_same = is_same and cost.is_weighted <= (not is_plain(sample))
-    else:
-        assert isinstance(cost, Binned)
-        filled = cost.data.filled(sample.values, sample.weights)
-        # Another program may put an event on an edge into the other bin.
-        is_same = np.abs(filled - cost.counts).sum() <= 2 + 0.01 * np.abs(filled).sum()
-    if not is_same:
-        raise InputError(
-            "the fit was made to other events or weights than these; fit these, or give "
-            "fit.model to test the fitted values as they stand."
-        )
+    if isinstance(cost, Binned):
+        _check_close(cost.data.filled(sample.values, sample.weights), cost.counts)
+        return
+    assert isinstance(cost, Unbinned)
+    fitted, values = cost.rates.points, sample.values
+    is_same = fitted.shape == values.shape and cost.is_weighted <= (not is_plain(sample))
+    if not is_same or not np.allclose(
+        np.average(fitted, 0, cost.counts), sample.shares @ values, 1e-9, 1e-9 * values.std()
+    ):
+        raise InputError(_OTHER_DATA)

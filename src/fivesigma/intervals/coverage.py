@@ -13,9 +13,9 @@ from fivesigma.core.functions import parameters
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.core.tables import Rows, Tabulated
-from fivesigma.fitting.fitter import solved
 from fivesigma.fitting.parameters import check_known, checked_limits
 from fivesigma.fitting.result import checked_fit
+from fivesigma.fitting.solving import solved
 from fivesigma.intervals.profile import ONE_SIGMA, profile_interval
 from fivesigma.null.methods import MAX_DRAWS
 from fivesigma.null.toys import ToyRun

@@ -1,5 +1,6 @@
 """Intervals from toys, ordered by the likelihood ratio; and the choice between them and Wilks."""
 
+import contextlib
 import math
 from dataclasses import replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from fivesigma.core.errors import InputError
+from fivesigma.core.errors import FitError, InputError
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.fitting.costs import MinuitCost
@@ -72,8 +73,9 @@ def _is_regular(profile: Profile, sigma: float) -> bool:
     is_near = np.abs(profile.limits - profile.estimate).min() < 2 * sigma * profile.unit
     if is_near or fit.at_limit:
         return False
-    is_tested = np.arange(len(fit.values)) == profile.index
-    return asymptotic_error(fit.problem, fit.theta, is_tested, sigma) <= _ALLOWED_ERROR
+    # Skewness moves both ends one way, which changes the coverage only at second order.
+    error = asymptotic_error(fit.problem, fit.theta, profile.is_tested, sigma, two_sided=True)
+    return error <= _ALLOWED_ERROR
 
 
 class _Construction:
@@ -112,10 +114,16 @@ class _Construction:
         def toy(rng: np.random.Generator) -> float:
             problem = free.on(throw(rng))
             held = problem.fixing(index).minimum(found.theta)
-            return held.value - replace(problem, cost=held.cost).minimum(held.theta).value
+            loose = replace(problem, cost=held.cost)
+            rise = held.value - loose.minimum(held.theta).value
+            if rise < _TIE and profile.estimate != value:  # a model even in it has no slope here
+                nudged = np.where(profile.is_tested, profile.estimate, held.theta)
+                with contextlib.suppress(FitError):
+                    rise = max(rise, held.value - loose.minimum(nudged).value)
+            return rise
 
         if method.checkpoint is not None:
-            method = replace(method, checkpoint=f"{method.checkpoint}.{len(self._runs)}")
+            method = replace(method, checkpoint=f"{method.checkpoint}.{value:.8g}")
         self._runs.append(ToyRun(toy, self._seed))
         rises = self._runs[-1].run(method, np.array([observed]))[:, 0]
         self._critical[value] = float(np.quantile(rises, self._cl))

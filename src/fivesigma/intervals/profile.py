@@ -19,7 +19,7 @@ _PRECISION = 2e-4  # in standard deviations
 _DOUBLINGS = 30
 # A scan that gets this much below the fit's minimum has found a better one.
 _BETTER = 0.05
-_AT_LIMIT = "The interval reaches a limit, where this method over-covers; fs.interval uses toys."
+_AT_LIMIT = "The interval reaches a limit, where its coverage is only approximate."
 
 
 def sigmas(cl: float) -> float:
@@ -37,7 +37,7 @@ class Profile:
         assert fit.problem.curvature is not None
         error = fit.errors[name]
         self.unit = error if error > 0 else fit.problem.curvature[self.index, self.index] ** -0.5
-        self._factor = weight_factor(fit, np.arange(len(fit.values)) == self.index)
+        self.is_tested = np.arange(len(fit.values)) == self.index
         self.conditional = fit.problem.fixing(self.index)
         self._minima = {self.estimate: Minimum(fit.theta, fit.minimum, fit.problem.cost)}
 
@@ -66,7 +66,12 @@ class Profile:
             raise FitError(
                 f"a better minimum lies near {self.name}={value:g}; start the fit there."
             )
-        return max(found.value - self.fit.minimum, 0.0) / self._factor
+        return max(self._rise(found), 0.0)
+
+    def _rise(self, found: Minimum) -> float:
+        return (found.value - self.fit.minimum) / weight_factor(
+            self.fit, self.is_tested, found.theta
+        )
 
     def crossing(self, side: int, sigma: float) -> float:
         """Where it first reaches sigma², or the limit."""
@@ -93,10 +98,7 @@ class Profile:
             for reach in (0.25, 0.75, 1.3, 1.6):
                 with contextlib.suppress(FitError):  # these are no part of the interval
                     self.minimum(self.clipped(self.estimate + reach * (end - self.estimate)))
-        rises = {
-            x: (found.value - self.fit.minimum) / self._factor for x, found in self._minima.items()
-        }
-        return np.array(sorted(rises.items()))
+        return np.array(sorted((x, self._rise(found)) for x, found in self._minima.items()))
 
 
 def profile_interval(fit: Any, name: str, *, cl: float = ONE_SIGMA) -> Interval:

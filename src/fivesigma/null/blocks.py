@@ -11,7 +11,7 @@ from fivesigma.core.errors import InputError
 from fivesigma.core.progress import progress
 from fivesigma.core.seeds import Seed
 from fivesigma.core.spreading import spread
-from fivesigma.null.checkpoint import Block, Checkpoint, Identity, PathLike
+from fivesigma.null.checkpoint import Block, Checkpoint, Identity, PathLike, owner_of
 from fivesigma.null.methods import Sampled
 
 Job = Callable[[slice], Block]
@@ -51,6 +51,7 @@ def run_saved(job: Job, method: Sampled, seed: Seed, identity: Identity, label: 
         if difference := identity.difference(saved.identity):
             raise InputError(f"{path} is of a run with {difference}; name another checkpoint.")
         saved.total, saved.shards = max(saved.total, method.n), shards
+    saved.owner = None if method.shard is None else shard
     wanted = every[shard - 1 :: shards]
     held = {
         b.start: b
@@ -90,7 +91,12 @@ class _Saver:
 
     def save(self) -> None:
         started, has_news = time.monotonic(), self.is_behind
-        self.is_behind = False
+        self.is_behind, own = False, self._checkpoint.owner
+        if own is not None and (other := owner_of(self._path)) not in (None, own):
+            raise InputError(
+                f"{self._path} belongs to shard {other}, and was left as it is. "
+                f"{self._rescue() if has_news else ''}Give each shard a file of its own."
+            )
         try:
             self._checkpoint.save(self._path)
         except OSError as error:

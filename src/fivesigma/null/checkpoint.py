@@ -46,6 +46,7 @@ class Identity:
     # How `merge` gets a p-value: from ranks with these shares, or else from the blocks' counts.
     shares: list[float] | None = None
     evidence_ratio: float = 1.0
+    best: int = 0  # of the observed values, the one to report
 
     def difference(self, other: "Identity") -> str | None:
         if self.seed != other.seed:
@@ -66,6 +67,7 @@ class Checkpoint:
     identity: Identity
     total: int  # the draws that were asked for, of all shards
     shards: int
+    owner: int | None = None  # the shard that writes this file
     blocks: dict[int, Block] = field(default_factory=dict)
 
     def add(self, block: Block) -> None:
@@ -80,6 +82,7 @@ class Checkpoint:
             "blocks": len(self.blocks),
             "total": self.total,
             "shards": self.shards,
+            "owner": self.owner,
             "identity": asdict(self.identity),
         }
         records = (_record(self.blocks[start]) for start in sorted(self.blocks))
@@ -102,7 +105,9 @@ class Checkpoint:
                 f"{path} has format version {header['format_version']!r}, and this release reads "
                 f"{FORMAT_VERSION}; upgrade fivesigma."
             )
-        loaded = cls(Identity(**header["identity"]), header["total"], header["shards"])
+        loaded = cls(
+            Identity(**header["identity"]), header["total"], header["shards"], header["owner"]
+        )
         for record in filter(None, map(_parsed, lines[1:])):
             values = np.frombuffer(base64.b64decode(record.pop("values")), "<f8")
             loaded.add(Block(values=values.reshape(record.pop("shape")), **record))
@@ -113,6 +118,14 @@ class Checkpoint:
                 f"{path} {path}"
             )
         return loaded
+
+
+def owner_of(path: PathLike) -> int | None:
+    try:
+        with Path(path).open("rb") as stream:
+            return (_parsed(stream.readline().rstrip()) or {}).get("owner")
+    except OSError:
+        return None
 
 
 def _record(block: Block) -> dict[str, Any]:

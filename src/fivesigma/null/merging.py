@@ -1,5 +1,6 @@
 """Joining the checkpoints of a run's shards."""
 
+import glob
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from fivesigma.core.result import Result
 from fivesigma.null.checkpoint import Checkpoint, PathLike
 from fivesigma.null.skew import allowing_for_heavy_events
 from fivesigma.null.statistic import Tail
-from fivesigma.null.toys import failure_notes, ranked_tail
+from fivesigma.null.toys import failure_notes, local_pvalues, ranked_tail
 
 _LISTED_SHARDS = 30
 
@@ -26,7 +27,8 @@ def merge(
     are missing or unfinished. `output` gets all the draws: with it as the checkpoint, the original
     call gives its full result. `salvage` takes the whole blocks of a damaged file.
     """
-    paths = [checkpoints] if isinstance(checkpoints, str | Path) else list(checkpoints)
+    given = [checkpoints] if isinstance(checkpoints, str | Path) else checkpoints
+    paths = [path for each in given for path in _matching(each)]
     if not paths:
         raise InputError("there is no checkpoint to merge; name at least one.")
     # Whatever the output already holds is kept, or it is refused.
@@ -42,33 +44,41 @@ def merge(
             joined.add(block)
     if output is not None:
         try:
-            joined.save(output)
+            replace(joined, owner=None).save(output)
         except OSError as error:
             raise InputError(
                 f"{output}: {error.strerror}; name a file that can be written."
             ) from None
-    return _result(joined)
+    return _result(joined, output)
 
 
-def _result(joined: Checkpoint) -> Result:
+def _matching(pattern: PathLike) -> Sequence[PathLike]:
+    return [pattern] if Path(pattern).exists() else sorted(glob.glob(str(pattern))) or [pattern]
+
+
+def _result(joined: Checkpoint, output: PathLike | None) -> Result:
     identity, blocks = joined.identity, [joined.blocks[start] for start in sorted(joined.blocks)]
     if not blocks:
         raise InputError("the checkpoints hold no finished draws yet; run the jobs again.")
+    best = identity.best
     if identity.shares is not None:
         values = np.concatenate([block.values for block in blocks])
-        tail = ranked_tail(np.array(identity.observed), values, np.array(identity.shares))
+        observed, shares = np.array(identity.observed), np.array(identity.shares)
+        tail = ranked_tail(observed, values, shares)
+        best = int((local_pvalues(observed, values)[0] / shares).argmin())
     elif identity.null in ("permutation", "multiplier"):
         counts = sum(b.reached for b in blocks), sum(b.stop - b.start for b in blocks)
         tail = allowing_for_heavy_events(Tail.from_counts(*counts), identity.evidence_ratio)
     else:
         raise InputError(
-            "these draws have no p-value of their own; merge them into an output file, and repeat "
-            "the original call with that checkpoint."
+            "these draws have no p-value of their own; repeat the original call with "
+            + (f"{output}, which now holds them all," if output else "a merged output file")
+            + " as its checkpoint."
         )
     tail = replace(tail, notes=(*tail.notes, *failure_notes(blocks), *_missing(joined)))
     failed = sum(block.failed for block in blocks)
     return tail.result(
-        "Merged draws", identity.observed[0], identity.null, seed=identity.seed, n_failed=failed
+        "Merged draws", identity.observed[best], identity.null, seed=identity.seed, n_failed=failed
     )
 
 

@@ -55,13 +55,15 @@ class Draws:
         if method.checkpoint is None:
             return self.enumerate() if self.can_enumerate(method.n) else self.extend(method.n)
         scan, statistic = self._scan, self._statistic
+        best = int(scan.best(scan.observed()))
         identity = Identity(
             statistic.labels.name,
             scan.seed.value,
             min(statistic.batch, _SAVED_BLOCK),
             (statistic.observed() + statistic.offset).tolist(),
             statistic.drawn(scan.seed.key("probes"), slice(0, _PROBES)).ravel().tolist(),
-            evidence_ratio=float(scan.evidence_ratios[scan.best(scan.observed())]),
+            evidence_ratio=float(scan.evidence_ratios[best]),
+            best=best,
         )
         tail = self._add(run_saved(self._job(), method, scan.seed, identity, "Resampling"))
         return replace(tail, notes=shard_notes(method))

@@ -7,12 +7,13 @@ import numpy as np
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError
 from fivesigma.core.seeds import Seed
+from fivesigma.core.significance import log_from_sigma
 from fivesigma.null.labels import SignFlips
 from fivesigma.null.methods import Asymptotic, Method, Sampled, Tilted
 from fivesigma.null.sampled import Draws
 from fivesigma.null.scan import Scan
 from fivesigma.null.skew import allowing_for_heavy_events
-from fivesigma.null.spectral import Spectral, spectral_tail, within_bound
+from fivesigma.null.spectral import LOG_BOUND, Spectral, spectral_tail, within_bound
 from fivesigma.null.splitting import splitting_tail
 from fivesigma.null.statistic import Statistic, Tail
 from fivesigma.null.tilted import tilted_tail
@@ -29,7 +30,11 @@ _TAIL_WORK = 6e10
 _TILTING_LIMIT = 1.5
 _SCOUTING_DRAWS = 4999
 _FEWEST_SPLITTING_STEPS = 15_000
+# Where fewer steps than this can be afforded, a bound past 5σ is given in place of splitting.
+_QUICK_SPLITTING_STEPS = 1_000_000
+_LOG_DISCOVERY = log_from_sigma(5.0)
 _SHOWN_DRAWS = 1000
+_GOES_ON = "A far tail would take long with this many events; method=fs.Tilted(0.3) goes on."
 
 
 @dataclass(frozen=True)
@@ -130,12 +135,15 @@ def _further(
             return spectral.tail
         if spectral.heavier <= _TILTING_LIMIT:
             tail = tilted_tail(scan, rel_error, max_draws)
+        is_slow = asked_error is None and affordable < _QUICK_SPLITTING_STEPS
+        if tail is None and is_slow and spectral.log_bound < _LOG_DISCOVERY:
+            bound = Tail.from_log(spectral.log_bound, 0.0, "asymptotic", is_bound=True)
+            return replace(bound, notes=(_GOES_ON,) * (spectral.log_bound > LOG_BOUND))
         may_be_near = spectral.tail.pvalue > 1e-4
     if tail is None and may_be_near:  # splitting pays only further out
         draws.extend(min(_SCOUTING_DRAWS, max_draws))
         if draws.reached >= 4:
             tail = draws.extend(min(_needed(draws, rel_error), max_draws))
     if tail is None and asked_error is None and affordable < _FEWEST_SPLITTING_STEPS:
-        note = "A far tail would take long with this many events; method=fs.Tilted(0.3) goes on."
-        tail = replace(draws.extend(max_draws), notes=(note,))
+        tail = replace(draws.extend(max_draws), notes=(_GOES_ON,))
     return tail or splitting_tail(scan, asked_error, max_draws)

@@ -19,7 +19,9 @@ LOG_BOUND = log_from_sigma(BOUND_SIGMA)
 _ALWAYS_CHECKED = -log_from_sigma(3.0)
 # A result this far past the bound stays past it, if the null is right to half the margin.
 _GROSS_MARGIN = 8.0
-_SHARP_ENOUGH = 0.07
+# A bound from some members is a second way to reject, so it gets only a tenth of the rate.
+_LOG_RESERVE = math.log(10)
+_SHARP_ENOUGH = 0.7  # of the allowed error
 _TRIALS_ERROR = 0.08
 
 
@@ -30,6 +32,7 @@ class Spectral:
     is_gross: bool  # past the bound, even allowing for the null's faults
     heavier: float  # the part of the error in log p that can make the true tail heavier
     noise: float = 0.0  # the part that comes from the spectrum
+    log_bound: float = 0.0  # from the members that are not too skewed
 
 
 def within_bound(tail: Tail) -> Tail:
@@ -53,7 +56,8 @@ def allowed_error(log_pvalue: float) -> float:
 
 def spectral_tail(scan: Scan) -> Spectral:
     spectral = _from_spectra(scan)
-    if spectral.is_valid and not spectral.is_gross and spectral.noise > _SHARP_ENOUGH:
+    is_blurred = spectral.noise > _SHARP_ENOUGH * allowed_error(spectral.tail.log_pvalue)
+    if spectral.is_valid and not spectral.is_gross and is_blurred:
         scan.sharpen()
         return _from_spectra(scan)
     return spectral
@@ -72,7 +76,8 @@ def _from_spectra(scan: Scan) -> Spectral:
         correlations = scan.statistic.correlations()
         log_pvalue = log_union(local, correlations, degrees, scan.seed.generator("trials"))
     depth = float(np.clip(-log_pvalue, _ALWAYS_CHECKED, _GROSS_MARGIN - LOG_BOUND))
-    distortion = _distortion(scan, depth - np.log(scan.statistic.shares))
+    each = _distortions(scan, depth - np.log(scan.statistic.shares))
+    distortion = _averaged(each, scan.statistic.shares)
     noise = scan.statistic.shares @ [s.error(t) for s, t in zip(scan.spectra, levels, strict=True)]
     errors = [distortion.total * min(1.0, log_pvalue / -depth) ** 2, float(noise)]
     errors.append(_TRIALS_ERROR * min(1.0, -log_pvalue) if len(local) > 1 else 0.0)
@@ -81,30 +86,46 @@ def _from_spectra(scan: Scan) -> Spectral:
     if not is_valid:
         note = "These events are too few for the asymptotic null; leave method=None instead."
         tail = replace(tail, notes=(note,))
+    bound = _log_bound(scan, each, depth)
     is_gross = log_pvalue < LOG_BOUND - _GROSS_MARGIN and (
-        distortion.heavier < _GROSS_MARGIN / 2 or _is_gross_however_skewed(scan, levels)
+        distortion.heavier < _GROSS_MARGIN / 2
+        or bound < LOG_BOUND
+        or _is_gross_however_skewed(scan)
     )
-    return Spectral(tail, is_valid, is_gross, distortion.heavier, float(noise))
+    return Spectral(tail, is_valid, is_gross, distortion.heavier, float(noise), bound)
 
 
-def _is_gross_however_skewed(scan: Scan, levels: Floats) -> bool:
+def _log_bound(scan: Scan, distortions: list[Distortion], depth: float) -> float:
+    """Bonferroni's, among the members whose null is good at this depth."""
+    bounds = [0.0]
+    rows = zip(scan.spectra, scan.observed(True), scan.statistic.shares, distortions, strict=True)
+    for spectrum, value, share, distortion in rows:
+        if distortion.heavier < _GROSS_MARGIN / 2:
+            held = min(value, spectrum.mixture.value_at(depth - math.log(share)))
+            margin = distortion.heavier + 2 * spectrum.error(held) + _LOG_RESERVE
+            bounds.append(spectrum.mixture.log_tail(held) - math.log(share) + margin)
+    return min(bounds)
+
+
+def _is_gross_however_skewed(scan: Scan) -> bool:
     """Labels have no heavier tails than Gaussians of a larger variance (Kearns and Saul)."""
     mean = scan.statistic.labels.mean
     gain = 1.0 if mean == 0.5 else (0.5 - mean) / (math.log(1 / mean - 1) * mean * (1 - mean))
-    depth = _GROSS_MARGIN - LOG_BOUND + math.log(len(levels))
-    return all(
-        level > gain * (s.mixture.value_at(depth) + s.operator.largest @ s.operator.units)
-        for level, s in zip(levels, scan.spectra, strict=True)
+    depth = _GROSS_MARGIN - LOG_BOUND + math.log(len(scan.members))
+    return any(
+        value > gain * (s.mixture.value_at(depth) + s.operator.largest @ s.operator.units)
+        for value, s in zip(scan.observed(coarse=True), scan.spectra, strict=True)
     )
 
 
-def _distortion(scan: Scan, surprises: Floats) -> Distortion:
-    """Of the scan's p-value: the members' own, averaged by their shares."""
+def _distortions(scan: Scan, surprises: Floats) -> list[Distortion]:
     rng = scan.seed.generator("distortion")
-    each = [
+    return [
         spectrum.distortion(spectrum.mixture.value_at(surprise), scan.statistic.labels, rng)
         for spectrum, surprise in zip(scan.spectra, surprises, strict=True)
     ]
-    shares = scan.statistic.shares
+
+
+def _averaged(each: list[Distortion], shares: Floats) -> Distortion:
     heavier = np.logaddexp.reduce(np.log(shares) + [member.heavier for member in each])
     return Distortion(float(heavier), float(shares @ [member.lighter for member in each]))

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from fivesigma.core.summary import sigma_text
-from fivesigma.discovery.bump import Bump
+from fivesigma.discovery.result import Bump
 from fivesigma.plot.style import COLOUR_A, COLOUR_B, DATA, GREY, WIDE, axes_or_new, lower_panel
 
 _HIGHEST_SIGMA = 37.0

@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from fivesigma.core.arrays import Floats
 from fivesigma.core.sample import Sample
 from fivesigma.plot.style import COLOUR_A, COLOUR_B, DATA, GREY, axes_or_new, plain_legend
-from fivesigma.selection.bayes import Posterior
 from fivesigma.selection.classifiers import Classifier
 from fivesigma.selection.estimate import BinnedEstimate
 from fivesigma.selection.merit import BestCut
 from fivesigma.selection.performance import Performance, weighted_level
+from fivesigma.selection.posterior import Posterior
 from fivesigma.selection.roc import Roc
 
 _BINS = 50

@@ -18,9 +18,9 @@ from fivesigma.core.summary import sigma_text
 from fivesigma.core.tables import Rows, Tabulated
 from fivesigma.gof.combination import Combination
 from fivesigma.null.methods import Method, check_method
-from fivesigma.selection.folds import hashed, split
+from fivesigma.selection.folds import EVERY_FOLD, Folds
 from fivesigma.selection.learners import Scorer, check_estimator, trained
-from fivesigma.selection.regions import in_order
+from fivesigma.selection.populations import as_points
 from fivesigma.selection.roc import Roc, roc
 from fivesigma.twosample.univariate import ad_test
 
@@ -43,38 +43,23 @@ class Classifier(Tabulated):
     background_scores: Sample
     seed: int
     samples: tuple[Sample, Sample]
-    folds: list[Indices]
+    folds: Folds
     models: list[Scorer]
-    is_hashed: bool
 
     def __call__(self, events: Any) -> Floats:
         first = self.samples[0]
-        return self.of_points(in_order(events, first.columns, len(first.names)))
+        return self.of_points(as_points(events, len(first.names), first.columns))
 
     def of_points(self, points: Floats) -> Floats:
-        if self._has_ties:  # equal events would all get one model's noise
-            return np.asarray(np.mean([model(points) for model in self.models], axis=0))
-        keys = hashed(points, Seed(self.seed))
-        folds = keys % len(self.models)
-        if not self.is_hashed:  # the events of a group share a fold, which is looked up
-            known, homes = self._known
-            slots = np.searchsorted(known, keys).clip(0, len(known) - 1)
-            folds = np.where(known[slots] == keys, homes[slots], folds)
-        return _scored(self.models, points, folds)
-
-    @property
-    def _has_ties(self) -> bool:
-        return not self.is_hashed and all(sample.groups is None for sample in self.samples)
-
-    @cached_property
-    def _known(self) -> tuple[Indices, Indices]:
-        keys = np.concatenate([hashed(sample.values, Seed(self.seed)) for sample in self.samples])
-        order = np.argsort(keys)
-        return keys[order], np.concatenate(self.folds)[order]
+        return _scored(self.models, points, self.folds.of(points))
 
     @cached_property
     def roc(self) -> Roc:
-        return roc(self.signal_scores, self.background_scores)
+        curve = roc(self.signal_scores, self.background_scores)
+        # With little to learn, what one fold's noise teaches shows again in the others, which
+        # up to doubles the variance.
+        pull = abs(curve.area - 0.5) / max(curve.area.error, 1e-300)
+        return curve.inflated(1 + (3 / max(pull, 3)) ** 2)
 
     @cached_property
     def training_scores(self) -> list[tuple[Sample, Sample]]:
@@ -84,7 +69,7 @@ class Classifier(Tabulated):
                 _scores_of(self.models[0], sample, own != 0),
                 _scores_of(self.models[0], sample, own == 0),
             )
-            for sample, own in zip(self.samples, self.folds, strict=True)
+            for sample, own in zip(self.samples, self.folds.homes, strict=True)
         ]
 
     @cached_property
@@ -136,7 +121,8 @@ def train_classifier(
     seed = Seed.of(rng)
     count = whole_number("folds", folds, 2, 100)
     samples = paired_samples(signal, background)
-    homes, is_hashed = _checked_split(samples, count, seed)
+    split = _checked_split(samples, count, seed)
+    homes = split.homes
     with running_on(executor, limit_threads=False):
         models = list(
             spread(
@@ -153,9 +139,8 @@ def train_classifier(
         background_scores=second,
         seed=seed.value,
         samples=samples,
-        folds=homes,
+        folds=split,
         models=models,
-        is_hashed=is_hashed,
     )
 
 
@@ -182,7 +167,7 @@ def classifier_test(
     """
     check_method(method)
     name, seed, samples = check_estimator(estimator), Seed.of(rng), paired_samples(a, b)
-    homes, _ = _checked_split(samples, 2, seed)
+    homes = _checked_split(samples, 2, seed).homes
     model = _trained_without(estimator, samples, homes, 0, seed)
     first, second = (_scores_of(model, s, own == 0) for s, own in zip(samples, homes, strict=True))
     result = ad_test(
@@ -198,14 +183,12 @@ def classifier_test(
     )
 
 
-def _checked_split(
-    samples: tuple[Sample, Sample], count: int, seed: Seed
-) -> tuple[list[Indices], bool]:
-    homes, is_hashed = split(*samples, count, seed)
-    if min(np.bincount(own, minlength=count).min() for own in homes) < _FEWEST_IN_A_FOLD:
+def _checked_split(samples: tuple[Sample, Sample], count: int, seed: Seed) -> Folds:
+    folds = Folds(*samples, count, seed)
+    if min(np.bincount(own, minlength=count).min() for own in folds.homes) < _FEWEST_IN_A_FOLD:
         sizes = " and ".join(f"{len(sample):,}" for sample in samples)
         raise InputError(f"{sizes} events are too few to train on {count} folds; use more events.")
-    return homes, is_hashed
+    return folds
 
 
 def _trained_without(
@@ -223,8 +206,9 @@ def _scores_of(model: Scorer, sample: Sample, rows: Array) -> Sample:
 
 
 def _scored(models: list[Scorer], points: Floats, folds: Indices) -> Floats:
-    scores = np.empty(len(points))
+    scores, is_shared = np.zeros(len(points)), folds == EVERY_FOLD
     for fold, model in enumerate(models):
-        if (rows := folds == fold).any():
-            scores[rows] = model(points[rows])
+        if (rows := (folds == fold) | is_shared).any():
+            scores[rows] += model(points[rows])
+    scores[is_shared] /= len(models)
     return scores

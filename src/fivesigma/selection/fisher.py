@@ -10,7 +10,7 @@ from fivesigma.core.errors import InputError
 from fivesigma.core.pairing import paired_samples
 from fivesigma.core.sample import Sample
 from fivesigma.core.threads import threaded_map, workers
-from fivesigma.selection.regions import in_order
+from fivesigma.selection.populations import Domain, as_points, as_sample, is_density, populations
 
 _VALUES_PER_TASK = 1 << 17
 # A combination of variables that varies less than this, relatively, is a constraint.
@@ -31,7 +31,7 @@ class Discriminant:
     columns: tuple[str, ...] | None
 
     def __call__(self, events: Any) -> Floats:
-        return self.of_points(in_order(events, self.columns, len(self.centre)))
+        return self.of_points(as_points(events, len(self.centre), self.columns))
 
     def of_points(self, points: Floats) -> Floats:
         def scores(rows: slice) -> Floats:
@@ -42,22 +42,29 @@ class Discriminant:
         return np.concatenate(list(threaded_map(scores, _chunks(points), "Scoring")))
 
 
-def fisher_discriminant(signal: Any, background: Any, *, quadratic: bool = False) -> Discriminant:
+def fisher_discriminant(
+    signal: Any, background: Any, *, quadratic: bool = False, domain: Domain = None
+) -> Discriminant:
     """The linear combination of the variables that best separates two samples' means.
 
     It is blind to a difference of widths; `quadratic=True` gives each sample its own covariance.
-    Weights may have either sign. For honest efficiencies, score other events than these, or use
-    `train_classifier`.
+    Each is a sample, with weights of either sign, or a density as in `performance`. For honest
+    efficiencies, score other events than these, or use `train_classifier`.
 
     >>> generator = np.random.default_rng(0)
     >>> signal, background = generator.normal(size=(2, 100_000, 2))
     >>> fisher_discriminant(signal + [2, 0], background).direction.round(1).clip(0)
     array([2., 0.])
     """
+    is_exact = is_density(signal) or is_density(background)
+    if is_exact:
+        signal, background = map(
+            as_sample, populations(domain, signal=signal, background=background)
+        )
     first, second = paired_samples(signal, background)
     with workers():
         (high, own), (low, other) = _moments(first), _moments(second)
-    sizes = first.effective_size, second.effective_size
+    sizes = (1.0, 1.0) if is_exact else (first.effective_size, second.effective_size)
     pooled = (sizes[0] * own + sizes[1] * other) / sum(sizes)
     if np.any(pooled.diagonal() < 0):
         raise InputError("negative weights leave a variance below zero; use more events.")
@@ -80,7 +87,8 @@ def fisher_discriminant(signal: Any, background: Any, *, quadratic: bool = False
     matrices = [whitener.T @ each @ whitener for each in (own, other)]
     if min(np.linalg.eigvalsh(each)[0] for each in matrices) < _FLAT:
         raise InputError(
-            "one sample's covariance is singular; use more events, or quadratic=False."
+            "one sample's covariance is singular, as when a column is constant in it; use "
+            "Fisher's linear discriminant."
         )
     tight, loose = np.linalg.inv(matrices)
     logs = [np.linalg.slogdet(each)[1] for each in matrices]

@@ -5,39 +5,70 @@ import numpy as np
 from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import Seed
+from fivesigma.selection.smoothing import MAX_DISCRETE_VALUES
+
+EVERY_FOLD = -1
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-# Equal events are ties, not copies, if there are this few values, or this many are in both samples.
-_FEW_VALUES, _SHARED = 30, 0.2
-_GLANCED = 100_000
+# Equal events are ties, not copies, if they are this many, and this share of all.
+_MANY, _COMMON = 10, 0.01
 
 
-def hashed(points: Floats, seed: Seed) -> Indices:
-    """Random, but the same for equal events, also after a trip through single precision."""
-    keys = np.full(len(points), seed.key("folds"))
-    with np.errstate(over="ignore"):
-        for column in points.T:
-            keys = (
-                keys ^ (column.astype(np.float32) + np.float32(0)).view(np.uint32)
-            ) * _MULTIPLIER
-            keys ^= keys >> np.uint64(32)
-    return ((keys * _MULTIPLIER) >> np.uint64(33)).astype(np.int64)
+class Folds:
+    """`homes` has each event's fold. Groups stay together, and so do copies of an event.
+
+    A value that is too common to be a copy is spread over all folds, so that each can learn it.
+    """
+
+    def __init__(self, a: Sample, b: Sample, count: int, seed: Seed) -> None:
+        self._count, self._seed, rng = count, seed, seed.generator("folds")
+        keys = np.concatenate([self._hashed(sample.values) for sample in (a, b)])
+        values, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        is_common = counts >= max(_MANY, _COMMON * len(keys))
+        is_common |= len(values) <= min(MAX_DISCRETE_VALUES, len(keys) // _MANY)
+        if a.groups is None and b.groups is None:
+            homes, tied = keys % count, np.flatnonzero(is_common[inverse])
+            homes[tied] = rng.permutation(len(tied)) % count
+            is_listed = is_common
+        else:
+            homes = np.concatenate(random_folds(a, b, count, seed))
+            is_listed = np.ones(len(values), bool)
+        of_values = np.empty(len(values), np.intp)
+        of_values[inverse] = homes
+        self._listed = values[is_listed], np.where(is_common, EVERY_FOLD, of_values)[is_listed]
+        self.homes: list[Indices] = np.split(homes, [len(a)])
+
+    def of(self, points: Floats) -> Indices:
+        """For any events, the fold that they were in or would be in; or EVERY_FOLD."""
+        keys, (known, homes) = self._hashed(points), self._listed
+        if not len(known):
+            return keys % self._count
+        slots = np.searchsorted(known, keys).clip(0, len(known) - 1)
+        return np.where(known[slots] == keys, homes[slots], keys % self._count)
+
+    def _hashed(self, points: Floats) -> Indices:
+        """Random, but the same for equal events, also after a trip through single precision."""
+        keys = np.full(len(points), self._seed.key("folds"))
+        with np.errstate(over="ignore"):
+            for column in points.T:
+                keys ^= (column.astype(np.float32) + np.float32(0)).view(np.uint32)
+                keys *= _MULTIPLIER
+                keys ^= keys >> np.uint64(32)
+        return ((keys * _MULTIPLIER) >> np.uint64(1)).astype(np.int64)
 
 
-def split(a: Sample, b: Sample, count: int, seed: Seed) -> tuple[list[Indices], bool]:
-    """Each event's fold, and whether it follows from the event's values. Groups stay together."""
-    if a.groups is None and b.groups is None:
-        keys = [hashed(sample.values, seed) for sample in (a, b)]
-        first, second = (each[:_GLANCED] for each in keys)
-        shared = max(np.isin(first, second).mean(), np.isin(second, first).mean())
-        if shared < _SHARED and min(len(np.unique(x)) for x in (first, second)) > _FEW_VALUES:
-            return [each % count for each in keys], True
-    rng = seed.generator("folds")
+def random_folds(a: Sample, b: Sample, count: int, seed: Seed) -> list[Indices]:
+    """Whatever the events' values are. Groups stay together."""
+    units = _units(a, b)
+    homes = seed.generator("random folds").permutation(int(units.max()) + 1) % count
+    return np.split(homes[units], [len(a)])
+
+
+def _units(a: Sample, b: Sample) -> Indices:
     if a.groups is not None and b.groups is not None:
-        ids, units = np.unique(np.concatenate([a.groups, b.groups]), return_inverse=True)
-        return np.split((rng.permutation(len(ids)) % count)[units], [len(a)]), False
-    each = (
+        return np.unique(np.concatenate([a.groups, b.groups]), return_inverse=True)[1]
+    first, second = (
         np.arange(len(s)) if s.groups is None else np.unique(s.groups, return_inverse=True)[1]
         for s in (a, b)
     )
-    return [(rng.permutation(int(units.max()) + 1) % count)[units] for units in each], False
+    return np.concatenate([first, second + first.max() + 1])

@@ -18,10 +18,12 @@ from fivesigma.null.spectral import within_bound
 from fivesigma.null.statistic import Tail
 
 _EVENTS_PER_TERM = 20
+# Along x, a weight goes up and down by no more than this many times its range.
+_ROUGHEST = 30
 _STEP = 0.01  # of a floated parameter, in standard deviations
 
 
-def independence_test(x: ArrayLike, y: Any, weights: ArrayLike) -> Result:
+def independence_test(x: Any, y: Any, weights: ArrayLike) -> Result:
     """May `weights`, from `barlow_weights` on the discriminator `x`, be used to study `y`?
 
     They may if y, one variable or several, is independent of x within the signal and within the
@@ -35,10 +37,19 @@ def independence_test(x: ArrayLike, y: Any, weights: ArrayLike) -> Result:
     >>> independence_test(x, noise, w).sigma < 3 < independence_test(x, noise + x, w).sigma
     True
     """
-    mass, studied = Sample(x, weights=weights), checked_sample(y, "y")
-    if mass.values.shape != (len(studied), 1) or mass.weights is None:
+    mass, studied = checked_sample(x, "x"), checked_sample(y, "y")
+    own = Sample(mass, weights=weights).weights
+    if mass.values.shape != (len(studied), 1) or own is None:
         raise InputError("x must be one variable, and x, y and weights of one length.")
-    own = np.asarray(mass.weights) / np.abs(mass.weights).max()
+    sizes = mass.shares / np.abs(mass.shares).max()
+    own = np.asarray(own) / np.where(sizes == 0, np.inf, sizes)
+    own /= np.abs(own).max() or 1.0
+    along = own[sizes != 0][np.argsort(mass.values[sizes != 0, 0])]
+    if np.abs(np.diff(along)).sum() > _ROUGHEST * np.ptp(own) + 1e-6:
+        raise InputError(
+            "the weights are no function of x alone. If the events had weights of their own, "
+            "give x as the Sample that barlow_weights got."
+        )
     signal_like = (own - own.min()) / (np.ptp(own) or 1.0)
     level = _ranks(mass.values[:, 0], np.ones(len(own)))
     within = _ranks(mass.values[:, 0], signal_like)  # spreads the peak out
@@ -48,8 +59,10 @@ def independence_test(x: ArrayLike, y: Any, weights: ArrayLike) -> Result:
     )
 
     def products(weights: Floats) -> Floats:
-        first, second = _residuals(causes, weights), _residuals(effects, weights)
-        return np.asarray(first[:, :, None] * second[:, None]).reshape(len(weights), -1)
+        first, second = _residuals(causes, weights, sizes), _residuals(effects, weights, sizes)
+        return np.asarray(first[:, :, None] * (sizes[:, None] * second)[:, None]).reshape(
+            len(weights), -1
+        )
 
     if len(own) < _EVENTS_PER_TERM * causes.shape[1] * effects.shape[1]:
         raise InputError(
@@ -91,7 +104,8 @@ def _ranks(values: Floats, sizes: Floats) -> Floats:
     return np.asarray((2 * np.cumsum(sums) - sums)[inverse] / (sums.sum() or 1.0) - 1)
 
 
-def _residuals(columns: Floats, weights: Floats) -> Floats:
+def _residuals(columns: Floats, weights: Floats, sizes: Floats) -> Floats:
     """After a straight line in the weight, which is one in the chance of being signal."""
     design = np.column_stack([np.ones(len(weights)), weights])
-    return np.asarray(columns - design @ np.linalg.lstsq(design.T @ design, design.T @ columns)[0])
+    weighted = design.T * sizes
+    return np.asarray(columns - design @ np.linalg.lstsq(weighted @ design, weighted @ columns)[0])

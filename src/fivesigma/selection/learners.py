@@ -12,8 +12,9 @@ from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError
 from fivesigma.core.functions import one_for_each, parameters
 from fivesigma.core.sample import Sample
+from fivesigma.core.threads import foreign_threads
 from fivesigma.selection.fisher import fisher_discriminant
-from fivesigma.selection.smoothing import log_density_of
+from fivesigma.selection.smoothing import Smoothed, find_atoms
 
 Scorer = Callable[[Floats], Floats]
 
@@ -39,8 +40,9 @@ def trained(estimator: Any, signal: Sample, background: Sample, seed: int) -> Sc
     if estimator in ("fisher", "quadratic"):
         return fisher_discriminant(signal, background, quadratic=estimator == "quadratic").of_points
     if estimator == "histogram":
-        high, low = (log_density_of(s.values, s.shares) for s in (signal, background))
-        return lambda points: high(points) - low(points)
+        atoms = find_atoms([signal.values, background.values])
+        high, low = (Smoothed(s.values, s.shares, atoms) for s in (signal, background))
+        return partial(_log_ratio, high, low)
     try:
         from sklearn.base import clone
     except ImportError:
@@ -63,21 +65,22 @@ def trained(estimator: Any, signal: Sample, background: Sample, seed: int) -> Sc
         last.random_state = seed
     options = {}
     if "sample_weight" in parameters(last.fit):
-        options = {
-            f"{model.steps[-1][0]}__sample_weight"
-            if last is not model
-            else "sample_weight": weights
-        }
+        step = "" if last is model else f"{model.steps[-1][0]}__"
+        options = {f"{step}sample_weight": weights}
     elif any(s.weights is not None and np.ptp(s.weights) > 0 for s in (signal, background)):
         raise InputError(
             f"{type(last).__name__} takes no sample_weight, and these events are weighted; use "
             "another."
         )
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), foreign_threads():
         if isinstance(estimator, str):  # a network that could train on is judged like any other
             warnings.filterwarnings("ignore", ".*Maximum iterations")
         model.fit(prepare(points), labels, **options)
     return partial(_scores, model, prepare)
+
+
+def _log_ratio(high: Scorer, low: Scorer, points: Floats) -> Floats:
+    return high(points) - low(points)
 
 
 def _scores(model: Any, prepare: Callable[[Floats], Floats], points: Floats) -> Floats:
@@ -121,7 +124,11 @@ def _softening(points: Floats) -> Callable[[Floats], Floats]:
     unit = np.where(
         high > low, (high - low) / 2, np.where(points.std(axis=0) > 0, points.std(axis=0), 1.0)
     )
-    return lambda x: (2 * np.arcsinh((x - middle) / (2 * unit))).astype(np.float32)
+    return partial(_softened, middle, unit)
+
+
+def _softened(middle: Floats, unit: Floats, x: Floats) -> Floats:
+    return np.asarray(2 * np.arcsinh((x - middle) / (2 * unit)), np.float32)
 
 
 def _positive_shares(sample: Sample, seed: int) -> Floats:
@@ -139,8 +146,8 @@ def _positive_shares(sample: Sample, seed: int) -> Floats:
     smoother = HistGradientBoostingRegressor(
         min_samples_leaf=50, early_stopping=len(shares) > 200, random_state=seed
     )
-    signs = smoother.fit(sample.values, np.sign(shares), sample_weight=sizes * len(sizes)).predict(
-        sample.values
-    )
+    with foreign_threads():
+        smoother.fit(sample.values, np.sign(shares), sample_weight=sizes * len(sizes))
+        signs = smoother.predict(sample.values)
     smoothed = sizes * signs.clip(1e-3, 1)
     return np.asarray(smoothed / smoothed.sum())

@@ -11,9 +11,9 @@ from fivesigma.core.errors import InputError, fraction
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.selection.classifiers import train_classifier
-from fivesigma.selection.performance import alternatives, check_dimensions, weighted_level
-from fivesigma.selection.populations import Domain, Population, population
-from fivesigma.selection.regions import Acceptance, Threshold, in_order
+from fivesigma.selection.performance import alternatives, weighted_level
+from fivesigma.selection.populations import Domain, Population, population, populations
+from fivesigma.selection.regions import Acceptance, Threshold
 
 _DRAWN = 100_000
 _ROUNDS = 60
@@ -49,10 +49,9 @@ def neyman_pearson(
     array([False,  True,  True, False])
     """
     size, seed = fraction("alpha", alpha), Seed.of(rng)
-    source, others = population(signal, domain), list(alternatives(background, domain).values())
+    source, *others = populations(domain, signal=signal, **alternatives(background))
     if not others:
         raise InputError("give a background; with only a signal, use fs.density_region.")
-    check_dimensions(source, *others)
     ratios = [_log_ratio(source, other, seed) for other in others]
 
     def each(points: Floats) -> Floats:
@@ -71,23 +70,13 @@ def neyman_pearson(
     return _region("log likelihood ratio", score, source, size)
 
 
-def _columns(source: Population) -> tuple[str, ...] | None:
-    return (
-        source.sample.columns
-        if source.sample
-        else source.model.domain.names
-        if source.model
-        else None
-    )
-
-
 def _region(
     name: str, score: Callable[[Floats], Floats], source: Population, alpha: float
 ) -> Threshold:
     points, shares = source.weighted_points
     level = weighted_level(score(points), shares, 1 - alpha)
     return Threshold(
-        name, score, level - 1e-12 * (1 + abs(level)), source.dimensions, _columns(source)
+        name, score, level - 1e-12 * (1 + abs(level)), source.dimensions, source.columns
     )
 
 
@@ -109,7 +98,7 @@ def _log_ratio(
 def _drawn(source: Population, seed: Seed) -> Sample:
     (points, shares), rng = source.weighted_points, seed.generator("drawn")
     if source.model is not None:
-        return Sample(source.model.generate(_DRAWN, rng=rng), columns=_columns(source))
+        return Sample(source.model.generate(_DRAWN, rng=rng), columns=source.columns)
     return Sample(points[rng.choice(len(points), _DRAWN, p=shares.clip(0) / shares.clip(0).sum())])
 
 
@@ -129,8 +118,6 @@ def _least_favourable(
     tables = []
     for source in (signal, *backgrounds):
         points, shares = source.weighted_points
-        if source.sample is not None:
-            points = in_order(source.sample, _columns(signal), signal.dimensions)
         step = len(points) // _SEARCHED_POINTS | 1
         tables.append((each(points[::step]), shares[::step] / shares[::step].sum()))
     mixture = best = np.full(len(backgrounds), 1 / len(backgrounds))

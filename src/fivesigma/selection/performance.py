@@ -12,10 +12,17 @@ from fivesigma.core.sample import Sample, effective_size
 from fivesigma.core.tables import Rows, Tabulated
 from fivesigma.gof.empirical import quantiles
 from fivesigma.intervals.profile import ONE_SIGMA
-from fivesigma.selection.bayes import purity
 from fivesigma.selection.efficiency import efficiency_of
 from fivesigma.selection.estimate import Estimate
-from fivesigma.selection.populations import Domain, Population, Response, as_points, population
+from fivesigma.selection.populations import (
+    Domain,
+    Population,
+    Response,
+    as_points,
+    population,
+    populations,
+)
+from fivesigma.selection.purity import purity
 from fivesigma.selection.regions import Acceptance, as_acceptance
 
 if TYPE_CHECKING:
@@ -94,9 +101,9 @@ def performance(
     >>> round(result.efficiency, 4), round(result.power, 4)
     (0.8413, 0.9772)
     """
-    acceptance, backgrounds = as_acceptance(region), alternatives(background, domain)
-    source = population(signal, domain)
-    check_dimensions(source, *backgrounds.values())
+    acceptance, given = as_acceptance(region), alternatives(background)
+    source, *others = populations(domain, signal=signal, **given)
+    backgrounds = dict(zip(given, others, strict=True))
     return Performance(
         region=acceptance,
         efficiency=accepted(acceptance, source, cl),
@@ -105,7 +112,7 @@ def performance(
     )
 
 
-def alternatives(background: Any, domain: Domain) -> dict[str, Population]:
+def alternatives(background: Any) -> dict[str, Any]:
     """A list of distributions or samples is several; a list of numbers or rows is one sample."""
     if background is None:
         return {}
@@ -113,23 +120,15 @@ def alternatives(background: Any, domain: Domain) -> dict[str, Population]:
         np.isscalar(x) or isinstance(x, list | tuple) for x in background[:1]
     )
     if not is_several or not background:
-        return {"background": population(background, domain, "background")}
-    return {
-        f"background {k + 1}": population(x, domain, "background") for k, x in enumerate(background)
-    }
-
-
-def check_dimensions(*sources: Population) -> None:
-    if len({each.dimensions for each in sources}) > 1:
-        counts = " and ".join(str(each.dimensions) for each in sources)
-        raise InputError(f"signal and background have {counts} variables; give both the same.")
+        return {"background": background}
+    return {f"background {k + 1}": x for k, x in enumerate(background)}
 
 
 def accepted(region: Acceptance, source: Population, cl: float) -> Estimate:
     if source.sample is not None:
         return efficiency_of(region.accepts(source.sample), source.sample, cl)
     model, edges = source.model, region.edges()
-    names = None if model is None else model.domain.names
+    names = source.columns
     if model is None or edges is None or source.dimensions > 1:
         points, shares = source.weighted_points
         return Estimate(
@@ -163,7 +162,7 @@ def tail_probability(
     0.0455
     """
     source = population(hypothesis, domain, "of the hypothesis")
-    points = as_points(x, source.dimensions)
+    points = as_points(x, source.dimensions, source.columns)
     if side not in ("upper", "lower", "two-sided", "density"):
         raise InputError(
             f"side={side!r} is unknown; use 'upper', 'lower', 'two-sided' or 'density'."
@@ -173,8 +172,8 @@ def tail_probability(
         values = _of_response(source, points, side, middle)
     elif side != "density" and source.dimensions > 1:
         raise InputError("several variables have no upper or lower side; use side='density'.")
-    elif side != "density" and (source.model is not None or hasattr(source, "law")):
-        values = _of_law(source.model or source.law, points[:, 0], side, middle)  # type: ignore[attr-defined]
+    elif side != "density" and (law := source.model or getattr(source, "law", None)):
+        values = _of_law(law, points[:, 0], side, middle)
     else:
         return _by_counting(source, points, side, middle, np.ndim(x) == (source.dimensions > 1))
     return (

@@ -1,6 +1,5 @@
 """Signal or background, however it is known: as a density, a discrete law or a control sample."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +10,7 @@ from fivesigma.core.arrays import Floats
 from fivesigma.core.conversion import as_table
 from fivesigma.core.errors import InputError
 from fivesigma.core.functions import one_for_each
+from fivesigma.core.names import required_name
 from fivesigma.core.pairing import check_weights, checked_sample
 from fivesigma.core.sample import Sample
 from fivesigma.fitting.domains import Box, Limits, as_argument, as_domain
@@ -18,7 +18,7 @@ from fivesigma.fitting.model import Model
 from fivesigma.fitting.quadrature import even_points
 from fivesigma.fitting.result import Fit
 from fivesigma.fitting.shapes import is_distribution
-from fivesigma.selection.smoothing import LogDensity, conditional_log_density, log_density_of
+from fivesigma.selection.smoothing import LogDensity, Sliced, Smoothed, find_atoms
 
 Domain = Box | Limits | None
 
@@ -47,6 +47,7 @@ class Population:
 
     sample: Sample | None = None
     model: Model | None = None
+    columns: tuple[str, ...] | None = None
     dimensions: int
 
     @cached_property
@@ -70,6 +71,7 @@ class _Continuous(Population):
 
     def __init__(self, model: Model, original: Any = None) -> None:
         self.model, self.dimensions, self._original = model, model.domain.dimensions, original
+        self.columns = model.domain.names
 
     @cached_property
     def weighted_points(self) -> tuple[Floats, Floats]:
@@ -131,25 +133,38 @@ class _Discrete(Population):
         return np.asarray(self.law.logpmf(points[:, 0]))
 
 
-class _Sampled(Population):
+class Sampled(Population):
     sample: Sample
 
-    def __init__(
-        self, sample: Sample, smoother: Callable[[Floats, Floats], LogDensity] = log_density_of
-    ) -> None:
+    def __init__(self, sample: Sample, smoother: type[Smoothed | Sliced] = Smoothed) -> None:
         check_weights(sample, "a control sample")
         self.sample, self.dimensions, self._smoother = sample, sample.values.shape[1], smoother
+        self.columns = sample.columns if smoother is Smoothed else None
+        self.peers = [sample]  # those whose densities this one's is compared with
 
     @cached_property
     def weighted_points(self) -> tuple[Floats, Floats]:
         return self.sample.values, self.sample.shares
 
     @cached_property
+    def _atoms(self) -> list[Floats]:
+        return find_atoms([each.values for each in self.peers])
+
+    @cached_property
     def _smoothed(self) -> LogDensity:
-        return self._smoother(*self.weighted_points)
+        return self._smoother(*self.weighted_points, self._atoms)
 
     def log_density(self, points: Floats) -> Floats:
         return self._smoothed(points)
+
+    def half(self, rng: np.random.Generator) -> "Sampled":
+        sample = self.sample
+        units = np.arange(len(sample)) if sample.groups is None else sample.groups
+        ids, units = np.unique(units, return_inverse=True)
+        rows = (rng.permutation(len(ids)) % 2 == 0)[units]
+        other = Sampled(sample.select(sample.names, rows), self._smoother)
+        other._atoms = self._atoms
+        return other
 
 
 class Response(Population):
@@ -194,7 +209,7 @@ def population(source: Any, domain: Domain = None, name: str = "signal") -> Popu
         if readings.values.shape[1] != 1 or momenta.shape != readings.values.shape:
             raise InputError("Conditional takes one reading, and one given value, for each event.")
         pairs = readings.with_columns({"reading": readings.values[:, 0], "given": momenta[:, 0]})
-        return _Sampled(pairs, conditional_log_density)
+        return Sampled(pairs, Sliced)
     if isinstance(source, Model | Fit):
         return _Continuous(source.model if isinstance(source, Fit) else source)
     if hasattr(source, "logpmf") and hasattr(source, "ppf"):
@@ -202,15 +217,57 @@ def population(source: Any, domain: Domain = None, name: str = "signal") -> Popu
     if is_distribution(source) or callable(source):
         model = Model(source, None if domain is None else as_domain(domain))
         return _Continuous(model, source if domain is None and hasattr(source, "kwds") else None)
-    return _Sampled(checked_sample(source, name))
+    return Sampled(checked_sample(source, name))
 
 
-def as_points(events: Any, dimensions: int, allow_missing: bool = False) -> Floats:
-    """Shape (n, D), for a few numbers as for a table."""
+def populations(domain: Domain, /, **sources: Any) -> list[Population]:
+    """With the same columns in one order: a model's, or else the first table's."""
+    found = [population(source, domain, name) for name, source in sources.items()]
+    if len({each.dimensions for each in found}) > 1:
+        counts = ", ".join(
+            f"{n}: {each.dimensions}" for n, each in zip(sources, found, strict=True)
+        )
+        raise InputError(f"the numbers of variables differ ({counts}); give all the same.")
+    named = sorted((each for each in found if each.columns), key=lambda each: each.model is None)
+    columns = named[0].columns if named else None
+    for index, each in enumerate(found):
+        if each.dimensions > 1 and columns and each.columns not in (None, columns):
+            if each.sample is None:
+                raise InputError(f"the models have {columns} and {each.columns}; use one order.")
+            found[index] = Sampled(each.sample.select(columns))
+        found[index].columns = found[index].columns or columns
+    sampled = [each for each in found if isinstance(each, Sampled)]
+    for each in sampled:
+        each.peers = [other.sample for other in sampled]
+    return found
+
+
+def is_density(source: Any) -> bool:
+    is_law = is_distribution(source) or hasattr(source, "logpmf") or callable(source)
+    return is_law or isinstance(source, Fit | Conditional)
+
+
+def as_sample(source: Population) -> Sample:
+    """For a density, weighted points that stand for it."""
+    if source.sample is not None:
+        return source.sample
+    points, shares = source.weighted_points
+    return Sample(points, weights=shares, columns=source.columns)
+
+
+def as_points(
+    events: Any,
+    dimensions: int,
+    columns: tuple[str, ...] | None = None,
+    allow_missing: bool = False,
+) -> Floats:
+    """Shape (n, D), for a few numbers as for a table. Where both have names, those decide."""
     if isinstance(events, Sample):
-        points = events.values
+        points, names = events.values, events.columns
     else:
-        points = as_table([events] if np.isscalar(events) else events)[0]
+        points, names, _ = as_table([events] if np.isscalar(events) else events)
+    if columns and names and names != columns and len(names) > 1:
+        points = points[:, [names.index(required_name(name, names)) for name in columns]]
     if points.shape == (dimensions, 1):  # one event
         points = points.T
     if points.shape[1] != dimensions:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from fivesigma.core.arrays import Array, Floats
-from fivesigma.core.conversion import column_keys
 from fivesigma.core.errors import InputError
 from fivesigma.core.functions import one_for_each
 from fivesigma.core.names import required_name
@@ -69,6 +68,8 @@ class Cut(Acceptance):
 
     def accepts(self, sample: Sample) -> Array:
         names, column = sample.names, self.column
+        if sample.columns is None and len(names) == 1 and isinstance(column, str):
+            column = 0  # plain numbers, such as a classifier's scores, need no name
         numbered: dict[object, str] = dict(enumerate(names))
         values = sample.values[:, names.index(numbered.get(column) or required_name(column, names))]
         return np.asarray((values >= self.low) & (values <= self.high))
@@ -79,9 +80,9 @@ class Cut(Acceptance):
     def __repr__(self) -> str:
         name = self.column if isinstance(self.column, str) else f"x{self.column or ''}"
         return (
-            f"{self.low:.6g} ≤ " * (self.low > -math.inf)
+            f"{self.low:.12g} ≤ " * (self.low > -math.inf)
             + name
-            + f" ≤ {self.high:.6g}" * (self.high < math.inf)
+            + f" ≤ {self.high:.12g}" * (self.high < math.inf)
         )
 
 
@@ -124,7 +125,9 @@ class Threshold(Acceptance):
     columns: tuple[str, ...] | None = None
 
     def accepts(self, sample: Sample) -> Array:
-        return np.asarray(self.score(in_order(sample, self.columns, self.dimensions)) >= self.level)
+        return np.asarray(
+            self.score(as_points(sample, self.dimensions, self.columns)) >= self.level
+        )
 
     def __repr__(self) -> str:
         return f"{self.name} ≥ {self.level:.6g}"
@@ -150,11 +153,3 @@ def as_acceptance(region: Any) -> Acceptance:
     if not callable(region):
         raise InputError(f"region={region!r} must be an fs.Cut, or a function that accepts events.")
     return region if isinstance(region, Acceptance) else _Function(region)
-
-
-def in_order(events: Any, columns: tuple[str, ...] | None, dimensions: int) -> Floats:
-    """Points with these columns: by name, where both sides have names."""
-    sample = Sample(events) if not isinstance(events, Sample) and column_keys(events) else events
-    if isinstance(sample, Sample) and columns and sample.columns and sample.columns != columns:
-        sample = sample.select(columns)
-    return as_points(sample, dimensions)

@@ -1,7 +1,7 @@
 """The ROC curve of a score, and the area under it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,9 @@ from fivesigma.selection.populations import Domain, Population, population
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+_FEW_EVENTS = 30
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,14 @@ class Roc(Tabulated):
     def _rising(self) -> Floats:
         """Negative weights make the curve double back."""
         return np.maximum.accumulate(self.contamination)
+
+    def inflated(self, factor: float) -> "Roc":
+        """With its variances multiplied."""
+        area = self.area
+        ends = area + factor**0.5 * (np.array([area.lower, area.upper]) - area)
+        lower, upper = ends if area.notes else ends.clip(0, 1)
+        wider = Estimate(area, lower, upper, area.notes)
+        return replace(self, area=wider, inflation=self.inflation * factor)
 
     def band(self, contaminations: ArrayLike) -> Floats:
         """Rows of the efficiency at each contamination, and the ends of its own interval."""
@@ -130,12 +141,16 @@ def roc(signal: Any, background: Any, *, cl: float = ONE_SIGMA, domain: Domain =
         variance = sum(
             _by_groups(s.sample, thresholds, curve, area) for curve, s in curves if s.sample
         )
-    fewest = min((side.size for side in (first, second) if not side.is_exact), default=math.inf)
+    sizes = [
+        _independent(each.sample, side)
+        for each, side in zip(sources, (first, second), strict=True)
+        if each.sample
+    ]
     return Roc(
         thresholds=thresholds,
         efficiency=kept,
         contamination=accepted,
-        area=_area(area, variance, fewest, cl),
+        area=_area(area, variance, sizes, cl),
         cl=cl,
         sides=(first, second),
         inflation=max(variance / plain, 1.0) if plain else 1.0,
@@ -162,8 +177,21 @@ def _by_groups(sample: Sample, thresholds: Floats, curve: Floats, area: float) -
     return float(sums @ sums)
 
 
-def _area(area: float, variance: float, events: float, cl: float) -> Estimate:
-    half = sigmas(cl) * math.sqrt(variance)
+def _independent(sample: Sample, side: _Side) -> float:
+    """The effective number of events, or of groups."""
+    if sample.groups is None:
+        return side.size
+    units = np.unique(sample.groups, return_inverse=True)[1]
+    return effective_size(np.bincount(units, sample.shares).astype(float))
+
+
+def _area(area: float, variance: float, sizes: list[float], cl: float) -> Estimate:
+    events, inside = min(sizes, default=math.inf), min(max(area, 0.0), 1.0)
+    # A few events can show too little scatter, so what two Gaussians would give weighs in.
+    both = inside - 2 * float(special.owens_t(float(special.ndtri(inside)), 3**-0.5))
+    typical = (both - inside**2) * sum(1 / size for size in sizes)
+    variance += max(typical - variance, 0.0) * _FEW_EVENTS / (_FEW_EVENTS + events)
+    half = sigmas(cl) * math.sqrt(variance * (1 + 1 / events))
     if not -1e-9 <= area <= 1 + 1e-9:
         return Estimate(area, area - half, area + half, (OUTSIDE,))
     if min(area, 1 - area) < 1e-9:  # no overlap was seen, which bounds how much there is

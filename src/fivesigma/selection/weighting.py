@@ -1,15 +1,14 @@
-"""Barlow's event weights, which project the signal out of a mixed sample, and their sums."""
+"""Barlow's event weights, which project the signal out of a mixed sample."""
 
+import contextlib
 import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from fivesigma.core.arrays import Floats, Indices, slices
-from fivesigma.core.binning import BinsLike
-from fivesigma.core.errors import InputError, positive_number, whole_number
+from fivesigma.core.arrays import Floats, slices
+from fivesigma.core.errors import FitError, InputError, positive_number
 from fivesigma.core.nuisance import Nuisance, nuisances_of, with_nuisances
 from fivesigma.core.pairing import checked_sample
 from fivesigma.core.sample import Sample
@@ -17,18 +16,15 @@ from fivesigma.fitting.costs import Binned, ModelCost, Unbinned, differences
 from fivesigma.fitting.model import Model
 from fivesigma.fitting.rates import EventRates
 from fivesigma.fitting.result import Fit, checked_fit
-from fivesigma.intervals.profile import ONE_SIGMA, sigmas
-from fivesigma.selection.bayes import fitted_amounts
-from fivesigma.selection.efficiency import binned_along
-from fivesigma.selection.estimate import BinnedEstimate, Estimate
-from fivesigma.selection.performance import check_dimensions
-from fivesigma.selection.populations import Domain, as_points, population
+from fivesigma.selection.mixture import fitted_amounts
+from fivesigma.selection.populations import Domain, Population, as_points, populations
 
 Densities = Callable[[Floats], Floats]  # from (n, D) points to (components, n)
 
 _CHUNK = 1 << 15
 _FITTED_EVENTS = 500_000
 _WORST_CONDITION = 1e9
+_OUTSIDE_EVENTS = 20
 
 
 def barlow_weights(
@@ -122,20 +118,22 @@ def _from_densities(
     domain: Domain,
     controls: tuple[Any, Any],
 ) -> tuple[Floats, tuple[Nuisance, ...]]:
-    sources = [
-        population(pdf, domain, name)
-        for pdf, name in zip(pdfs, ("signal", "background"), strict=True)
-    ]
-    checks = [
-        each if own is None else population(checked_sample(own, "of control"))
-        for each, own in zip(sources, controls, strict=True)
-    ]
-    check_dimensions(*sources, *checks)
-    points = as_points(sample, sources[0].dimensions)
+    given = {"signal": pdfs[0], "background": pdfs[1]}
+    checked = {
+        f"{name}_sample": checked_sample(own, "of control")
+        for name, own in zip(given, controls, strict=True)
+        if own is not None
+    }
+    found = dict(zip(given | checked, populations(domain, **given, **checked), strict=True))
+    sources = [found[name] for name in given]
+    checks = [found.get(f"{name}_sample", found[name]) for name in given]
+    points = as_points(sample, sources[0].dimensions, sources[0].columns)
 
     def densities(at: Floats) -> Floats:
         return np.array([each.density(at) for each in sources])
 
+    if domain is None and not checked:
+        _check_range(points, sources, densities)
     if ratio is None:
         rows = slice(None, None, len(points) // _FITTED_EVENTS + 1)
         amounts = fitted_amounts(
@@ -155,6 +153,26 @@ def _from_densities(
     ]
     slopes = _relative(np.column_stack([weights, 1 - weights]), weights)
     return weights, (Nuisance(uuid.uuid4().hex, slopes, np.zeros_like(slopes), np.diag(variances)),)
+
+
+def _check_range(points: Floats, sources: list[Population], densities: Densities) -> None:
+    """Events from a window, with densities that go on beyond it, would give biased weights."""
+    models = [each.model for each in sources if each.model and each.dimensions == 1]
+    if len(models) < len(sources) or len(points) < _OUTSIDE_EVENTS:
+        return
+    low, high = points.min(), points.max()
+    outside = np.array([model.cdf([low])[0] + model.sf([high])[0] for model in models])
+    if outside.max() < (allowed := max(0.01, _OUTSIDE_EVENTS / len(points))):
+        return
+    with contextlib.suppress(FitError):
+        seen = densities(points[:: len(points) // 20_000 + 1]) / (1 - outside[:, None]).clip(1e-12)
+        amounts, covariance = fitted_amounts(seen, None)
+        surely = (amounts - 4 * np.sqrt(covariance.diagonal())).clip(0) / amounts.sum()
+        if surely @ outside > allowed:
+            raise InputError(
+                f"the events span only {low:.6g} to {high:.6g}, and the densities go well beyond; "
+                "give the window that they were cut to, as domain=(low, high)."
+            )
 
 
 def _relative(slopes: Floats, weights: Floats) -> Floats:
@@ -215,57 +233,3 @@ def _influence(fit: Fit, points: Floats, sample: Sample) -> Floats:
         scores *= np.isin(points[:, :1], cost.rates.points[:, 0])
     scores *= cost.scale * (1.0 if sample.weights is None else np.asarray(sample.weights)[:, None])
     return np.asarray(scores @ np.linalg.inv(problem.curvature)[problem.is_free])
-
-
-def weighted_yield(weights: ArrayLike, *, cl: float = ONE_SIGMA) -> Estimate:
-    """The sum of these weights, with its error: from their squares, and any shapes that floated.
-
-    >>> weighted_yield([1.0] * 100)
-    100 (90 to 110)
-    """
-    count = np.size(weights)
-    (value,), (half,) = _sums(weights, np.zeros(count, np.intp), 1, cl)
-    return Estimate(value, value - half, value + half)
-
-
-def weighted_histogram(
-    x: ArrayLike, weights: ArrayLike, bins: BinsLike = 20, *, cl: float = ONE_SIGMA
-) -> BinnedEstimate:
-    """`weighted_yield` in bins of `x`: a number of equal bins, or their edges.
-
-    >>> weighted_histogram([1, 2, 3], [1.0, -0.5, 2.0], bins=[0, 2.5, 5]).values
-    array([0.5, 2. ])
-    """
-    chosen = (
-        np.histogram_bin_edges(Sample(x).values, whole_number("bins", bins, 1, 10**6))
-        if np.isscalar(bins)
-        else bins
-    )
-    edges, cells, notes = binned_along(x, chosen, np.size(weights))
-    values, halves = _sums(weights, cells, len(edges) - 1, cl)
-    return BinnedEstimate(
-        name="yield",
-        edges=edges,
-        values=values,
-        lower=values - halves,
-        upper=values + halves,
-        notes=notes,
-    )
-
-
-def _sums(given: Any, cells: Indices, count: int, cl: float) -> tuple[Floats, Floats]:
-    weights = Sample({"weights": given}).values[:, 0]
-
-    def summed(values: Floats) -> Floats:
-        return np.array(
-            [np.bincount(cells, weights * column, count + 1)[:count] for column in values.T], float
-        ).T
-
-    totals, variances = summed(np.column_stack([np.ones(len(weights)), weights])).T
-    for nuisance in nuisances_of(given):
-        if nuisance.slopes is not None and nuisance.covariance is not None:
-            slopes = summed(nuisance.slopes)
-            variances = variances + np.vecdot(
-                slopes, 2 * summed(nuisance.influence) + slopes @ nuisance.covariance
-            )
-    return totals, sigmas(cl) * np.sqrt(variances.clip(0))

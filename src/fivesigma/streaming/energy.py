@@ -8,6 +8,7 @@ import numpy as np
 from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.errors import InputError
 from fivesigma.core.result import Result
+from fivesigma.core.rounding import same_precision
 from fivesigma.core.sample import Sample, with_history
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.core.spreading import ExecutorLike, running_on
@@ -145,6 +146,7 @@ def _set_up(
         Gaussian(w) for w in default_widths(space, _design(parts, surveys), glance)
     ]
     finest = min(each.width or 0.03 * space.spread for each in scanned)
+    _check_precision(parts, scales * finest)
     frame = _frame(np.vstack(pooled), scales, space.spread, finest)
     lattice = None
     if frame.kept <= 3 and all(isinstance(each, Gaussian) for each in scanned):
@@ -182,6 +184,16 @@ def _set_up(
         frame,
         lattice,
     )
+
+
+def _check_precision(parts: list[Sample], widths: Floats) -> None:
+    for name, x, y, width in zip(parts[0].names, *(p.values.T for p in parts), widths, strict=True):
+        moves = (np.abs(new - old) for new, old in zip(same_precision(x, y), (x, y), strict=True))
+        if max(np.median(each) for each in moves) > 0.03 * width:
+            raise InputError(
+                f"column {name!r} is rounded more coarsely in one sample than in the other; round "
+                "both alike with floor(), or use a wider kernel."
+            )
 
 
 def _frame(values: Floats, scales: Floats, spread: float, finest: float) -> Frame:

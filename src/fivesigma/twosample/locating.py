@@ -9,7 +9,7 @@ from fivesigma.core.arrays import Floats, slices
 from fivesigma.core.pairing import input_notes
 from fivesigma.core.seeds import RngLike
 from fivesigma.core.threads import threaded_map, workers
-from fivesigma.null.blocks import run_blocks, run_saved
+from fivesigma.null.blocks import run_blocks, run_saved, shard_notes
 from fivesigma.null.checkpoint import Block, Identity
 from fivesigma.null.labels import SignFlips
 from fivesigma.null.methods import Multiplier, Permutation, Sampled, check_method
@@ -63,7 +63,7 @@ def locate(
         null=setup.design.labels.name,
         n_draws=len(drawn),
         seed=setup.seed.value,
-        notes=(*input_notes(setup.a, setup.b), *setup.notes),
+        notes=(*input_notes(setup.a, setup.b), *setup.notes, *shard_notes(method)),
     )
 
 

@@ -1,0 +1,137 @@
+"""χ² tests of data that come as a table: histograms, counts and points."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fivesigma.core.arrays import Floats
+from fivesigma.core.chi_square import chi2_result
+from fivesigma.core.conversion import as_numbers
+from fivesigma.core.errors import InputError
+from fivesigma.core.result import Result
+from fivesigma.core.seeds import RngLike, Seed
+from fivesigma.fitting.costs import Binned, LeastSquares
+from fivesigma.fitting.data import as_counts
+from fivesigma.fitting.fitter import binned_cost
+from fivesigma.fitting.model import as_model
+from fivesigma.fitting.result import Fit, checked_fit
+from fivesigma.gof.counts import TITLE, Table, plain_chi2, share_slopes
+from fivesigma.gof.hypothesis import check_same_counts, fixed_note
+from fivesigma.null.methods import Asymptotic, Toys, check_method
+from fivesigma.null.spectral import beyond_draws
+from fivesigma.null.toys import ToyRun
+
+_SHAPE_ONLY = "Only the shape was tested; fs.pearson_test tests the total too."
+
+
+def pearson_test(
+    observed: ArrayLike,
+    expected: ArrayLike,
+    *,
+    compare: Literal["shape", "rate"],
+    rng: RngLike = None,
+) -> Result:
+    """Do these counts agree with a prediction that was not fitted to them?
+
+    `compare="shape"` scales the prediction to the observed total, which costs a degree of freedom.
+    "rate" tests the total too. Bins that are empty in both are dropped, and sparse ones resampled.
+
+    >>> [pearson_test([10, 12], [10, 10], compare=what).ndf for what in ("shape", "rate")]
+    [1, 2]
+    """
+    counts, means = as_numbers(observed, "observed"), as_numbers(expected, "expected")
+    if compare not in ("shape", "rate"):
+        raise InputError(f"compare={compare!r} is unknown; use 'shape' or 'rate'.")
+    if counts.shape != means.shape or not counts.ndim:
+        raise InputError(
+            f"observed has shape {counts.shape} and expected {means.shape}; give both the same "
+            "bins."
+        )
+    if not (
+        np.isfinite([counts, means]).all() and np.min([counts, means], initial=0) >= 0
+    ) or np.any(counts % 1):
+        raise InputError("observed must be whole numbers, and neither may be negative or missing.")
+    if not means.any() or not (counts.any() or compare == "rate"):
+        raise InputError("the counts or the prediction are all zero; there is nothing to test.")
+    seed, total = Seed.of(rng), float(means.sum())
+    known = total if compare == "rate" else None
+    table = Table(counts.ravel(), means.ravel() / total, np.zeros((means.size, 0)), total=known)
+    return table.tail(False, seed).result(
+        f"{TITLE} of the {compare}",
+        table.statistic,
+        "Poisson" if compare == "rate" else "multinomial",
+        n_a=round(counts.sum()),
+        effective_n_a=float(counts.sum()),
+        ndf=table.ndf,
+        pulls=table.pulls.reshape(counts.shape),
+        seed=seed.value,
+    )
+
+
+def histogram_test(data: Any, model: Any, method: Any, seed: Seed) -> Result:
+    check_method(method, (Toys, Asymptotic))
+    counts = as_counts(data)
+    if not counts.sums.sum() > 0:
+        raise InputError("the histogram is empty; fill it first.")
+    fit = checked_fit(model) if isinstance(model, Fit) else None
+    source = as_model(model) if fit is None else fit.model
+    cost = binned_cost(source, counts)
+    shares = cost.rates.shares(source.theta)
+    table = Table(counts.sums, shares, share_slopes(cost.rates, fit), counts.variances)
+    if fit is not None:
+        check_same_counts(fit, counts)
+    is_irregular = table.needs_refits(fit) and _may_refit(fit, cost) and not cost.is_weighted
+    statistic, null, failed = table.statistic, "model", 0
+    if isinstance(method, Toys) or (method is None and is_irregular):
+        run, observed = _toys(cost, source.theta, fit, seed), plain_chi2(counts.sums, shares)
+        tail = run.tail(observed, method)
+        tail = tail if method else beyond_draws(tail, table.log_bound)
+        statistic, null, failed = float(observed[0]), "toys", run.n_failed
+    else:
+        tail = table.tail(method is not None, seed)
+    notes = [fixed_note("the fit")] * (fit is None and bool(source.names))
+    notes += [_SHAPE_ONLY] * (fit is None and bool(source.yields))
+    return tail.result(
+        TITLE,
+        statistic,
+        null,
+        n_a=round(counts.sums.sum()),
+        effective_n_a=float(cost.size),
+        n_failed=failed,
+        ndf=table.ndf,
+        pulls=table.pulls.reshape([len(each) - 1 for each in counts.edges]),
+        bin_bounds=counts.bounds,
+        seed=seed.value,
+        notes=(*notes, *tail.notes),
+    )
+
+
+def _may_refit(fit: Fit | None, cost: Binned) -> bool:
+    fitted = cost if fit is None else fit.problem.cost
+    return isinstance(fitted, Binned) and np.array_equal(fitted.counts, cost.counts)
+
+
+def _toys(cost: Binned, theta: Floats, fit: Fit | None, seed: Seed) -> ToyRun:
+    if not _may_refit(fit, cost):
+        raise InputError("toys of a histogram need a fit to that histogram; give the events.")
+    throw = (cost if fit is None else fit.problem.cost).thrower(theta)
+
+    def toy(rng: np.random.Generator) -> Floats:
+        thrown = throw(rng)
+        fitted = theta if fit is None else fit.problem.on(thrown).minimum(theta).theta
+        return plain_chi2(thrown, cost.rates.fresh().shares(fitted))
+
+    return ToyRun(toy, seed)
+
+
+def points_test(data: Any, model: Any) -> Result:
+    fit = checked_fit(model)
+    cost = fit.problem.cost
+    if not isinstance(cost, LeastSquares) or not cost.has_data_of(LeastSquares(cost.curve, data)):
+        raise InputError("points are tested with their own fit; else use fs.covariance_chi2.")
+    # A parameter on a limit takes up less than a degree of freedom, so it is not counted.
+    if (ndf := len(cost.y) - int(fit.problem.is_free.sum()) + len(fit.at_limit)) < 1:
+        raise InputError("the fit leaves no degree of freedom; there is nothing to test.")
+    pulls = (cost.y - cost.curve.raw(cost.points.x, fit.theta)) / cost.points.errors
+    return chi2_result(TITLE, fit.minimum, ndf, pulls)

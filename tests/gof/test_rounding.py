@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import fivesigma as fs
+from fivesigma.core.rounding import Grid, same_precision
+
+NORMAL = fs.Callbacks(lambda p, n, rng: rng.normal(*p, n), lambda x: (x.mean(), x.std()))
+
+
+def to_digits(x, digits):
+    return np.array([float(f"{value:.{digits}g}") for value in x])
+
+
+@pytest.mark.parametrize("step", [0.1, 1, 10])
+@pytest.mark.parametrize("test", ["energy", "knn", "chi2", "ad"])
+def test_rounding_is_no_misfit(test, step, rng):
+    x = np.round(rng.normal(5280, 15, 2000) / step) * step
+    result = fs.gof_test(x, fs.fit(stats.norm(5270, 10), x), test=test, rng=rng)
+    assert result.pvalue > 1e-3
+    assert any("rounded" in note for note in result.notes)
+
+
+def test_a_misfit_shows_through_rounding(rng):
+    x = stats.t(3).rvs(3000, random_state=rng).round(1)
+    assert fs.gof_test(x, fs.fit(stats.norm(0, 1), x), test="ad", rng=rng).sigma > 5
+
+
+def test_callbacks_and_simulation_are_rounded_like_the_data(rng):
+    x = rng.normal(0, 1, 2000).round(1)
+    assert fs.gof_test(x, NORMAL, test="knn", method=fs.Toys(39), rng=rng).pvalue > 1 / 40
+    for simulated in (rng.normal(size=6000), rng.normal(size=6000).round(2)):
+        assert fs.energy_test(x, simulated, rng=rng).pvalue > 1e-3
+        assert fs.knn_test(simulated, x, rng=rng).pvalue > 1e-3
+
+
+def test_the_step_follows_significant_digits(rng):
+    grid = Grid.of(to_digits(rng.lognormal(2.3, 0.3, 20_000), 3))
+    assert grid.steps_at(np.array([8.0, 9.9, 10.1, 14.0])) == pytest.approx([0.01, 0.01, 0.1, 0.1])
+
+
+def test_copies_are_no_grid_and_like_columns_are_left_alone(rng):
+    assert Grid.of(np.repeat(rng.normal(size=50), 2)) is None
+    x, y = rng.normal(size=(2, 5000)).round(2)
+    assert all(new is old for new, old in zip(same_precision(x, y), (x, y), strict=True))
+
+
+def test_counts_against_continuous_values_do_differ(rng):
+    assert fs.ks_test(rng.normal(0, 1, 2000).round(), rng.normal(size=2000), rng=rng).sigma > 5
