@@ -14,15 +14,18 @@ LIMITS = {"fraction": (0, 1), "width": (0.005, 0.5), "tau": (0.01, 100)}
 
 
 def _fit(who, count):
-    from iminuit import Minuit, cost
+    from iminuit import Minuit
     from numba_stats import truncexpon, truncnorm
 
     def density(x, fraction, mu, width, tau):
         peak = truncnorm.pdf(x, 0.0, 1.0, mu, width)
         return fraction * peak + (1 - fraction) * truncexpon.pdf(x, 0.0, 1.0, 0.0, tau)
 
+    def cost(fraction, mu, width, tau):  # quicker than iminuit's UnbinnedNLL
+        return -2 * np.log(density(x, fraction, mu, width, tau)).sum()
+
     def by_hand():
-        minuit = Minuit(cost.UnbinnedNLL(x, density), **START)
+        minuit = Minuit(cost, **START)
         for name, limits in LIMITS.items():
             minuit.limits[name] = limits
         assert minuit.migrad().hesse().valid
@@ -84,6 +87,8 @@ def run():
             faster=3,
         )
     for has_scores in (False, True):
-        large, small = (timed(_against_simulation, n, has_scores) for n in (10**6, 10**5))
+        large, small = (
+            timed(_against_simulation, n, has_scores, once=n > 10**5) for n in (10**6, 10**5)
+        )
         name = f"`gof_test`, 1e6 against 1e7 simulated{', 2 scores' * has_scores}; against a tenth"
         row(name, large, small, slower=12, gigabytes=2)

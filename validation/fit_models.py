@@ -42,3 +42,14 @@ def gamma():
 
 def _gamma(x, shape, tau):
     return x ** (shape - 1) * np.exp(-x / tau)
+
+
+@cache
+def decay():
+    return fs.Model(falling, [(0, 10)], {"tau": 1.0})
+
+
+def weighted_up(rng):
+    """500 events of `decay`, with an acceptance that falls by e for each 1.5 lifetimes."""
+    t = decay().at(tau=0.6).generate(500, rng=rng)
+    return fs.Sample(t, weights=np.exp(t / 1.5))

@@ -74,6 +74,17 @@ def _simulated(kind, rng):
     return [fs.gof_test(x, y, test=t, scores=given, rng=rng).pvalue for t in tests]
 
 
+def _rounded(rng):
+    x = np.round(rng.normal(5280, 15, 1000) / 5) * 5
+    fit = fs.fit(stats.norm(5280, 15), x)
+    return [fs.gof_test(x, fit, test=t, rng=rng).pvalue for t in ("energy", "ad", "chi2")]
+
+
+def _counts(compare, rng):
+    expected = np.geomspace(40, 0.5, 12)
+    return fs.pearson_test(rng.poisson(expected), expected, compare=compare, rng=rng).pvalue
+
+
 def _binned(cost, rng):
     model = fit_models.gamma()
     histogram = np.histogram(model.generate(500, rng=rng), 25, (0, 1))
@@ -103,6 +114,12 @@ def run(count):
         tests = ("energy", "ad" if kind == "weighted data" else "knn", "chi2")
         for test, column in zip(tests, values.T, strict=True):
             flat_row(table, kind, test, values=column)
-    for cost in ("poisson", "chi2"):
-        values = toys(f"gof {cost}", partial(_binned, cost), count)
+    values = toys("gof rounded", _rounded, count // 5)
+    for test, column in zip(("energy", "ad", "chi2"), values.T, strict=True):
+        flat_row(table, "rounded to a third of the width", test, values=column)
+    for cost, number in (("poisson", count), ("chi2", count // 5)):
+        values = toys(f"gof {cost}", partial(_binned, cost), number)
         flat_row(table, f"histogram, {cost} fit", "chi2", values=values)
+    for compare in ("shape", "rate"):
+        values = toys(f"gof {compare}", partial(_counts, compare), count)
+        flat_row(table, "sparse counts, no fit", f"`pearson_test`, {compare}", values=values)

@@ -31,6 +31,17 @@ def _regular(is_weighted, rng):
     ]
 
 
+def _weighted(case, rng):
+    if case == "a yield of 1 on 30":
+        model = fit_models.spectrum(1, 30)
+        x = model.generate(rng=rng)
+        data = fs.Sample(x, weights=rng.uniform(0.9, 1.1, len(x)))
+        return 1 in fs.interval(fs.fit(model, data, fixed=["mu", "width", "tau"]), "n_s", cl=LEVEL)
+    return 1 in fs.interval(
+        fs.fit(fit_models.decay(), fit_models.weighted_up(rng)), "tau", cl=LEVEL
+    )
+
+
 def run(count):
     table = Table(
         f"Coverage at {LEVEL:.0%} ({count // 8} toys)", "signal", "background", "by toys", "profile"
@@ -46,6 +57,10 @@ def run(count):
         hits = toys(f"regular {name}", partial(_regular, name == "weighted"), count).sum(axis=0)
         ok = all(is_binomial(k, count, LEVEL) for k in hits)
         table.row(name, *(f"{k / count:.1%}" for k in hits), ok=ok)
+    table = Table(f"`interval` with weights, at {LEVEL:.0%} ({count:,} toys)", "case", "covers")
+    for case in ("a yield of 1 on 30", "weights that grow in the tail"):
+        hits = toys(case, partial(_weighted, case), count).sum()
+        table.row(case, f"{hits / count:.1%}", ok=covers(hits, count, LEVEL))
     table = Table(
         f"Feldman–Cousins at {LEVEL:.0%}, exactly, for signals up to 15",
         "background",

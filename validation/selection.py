@@ -89,6 +89,20 @@ def _fitted(rng):
     ]
 
 
+def _small_samples(rng):
+    tracks = rng.normal(rng.random(5000) < 0.2)
+    controls = {"s": rng.normal(1, 1, 1000), "b": rng.normal(0, 1, 1000)}
+    prior = fs.posterior(controls, "fit", readings=tracks).priors["s"]
+    few = fs.roc(rng.normal(1.5, 1, 10), rng.normal(size=1000), cl=LEVEL).area
+    useless = fs.train_classifier(*rng.normal(size=(2, 500, 4)), "fisher", rng=rng).roc.area
+    sigma = stats.norm.ppf((1 + LEVEL) / 2)
+    return [
+        abs(prior - 0.2) <= sigma * prior.error,
+        _inside(few, stats.norm.cdf(1.5 / 2**0.5)),
+        abs(useless - 0.5) <= sigma * useless.error,
+    ]
+
+
 def _classifier(estimator, is_weighted, rng):
     a, b = rng.normal(size=(2, 500, 4))
     b = fs.Sample(b, weights=rng.choice([1, -1], 500, p=[0.8, 0.2])) if is_weighted else b
@@ -118,6 +132,15 @@ def run(count):
         ("yield, floated shapes", "one bin's yield, floated shapes", "fitted prior"),
         fitted[4:],
         strict=True,
+    ):
+        covering(name, column)
+    names = (
+        "fitted prior, from 1,000 control events",
+        "ROC area, 10 + 1,000",
+        "cross-fitted ROC area of ½",
+    )
+    for name, column in zip(
+        names, toys("small samples", _small_samples, count // 2).T, strict=True
     ):
         covering(name, column)
     table = Table("True nulls rejected", "test", "toys", "at 5%", "at 1%")

@@ -35,7 +35,7 @@ class Scan:
     @cached_property
     def spectra(self) -> list[Spectrum]:
         """Empty if the statistic is no quadratic form."""
-        return self.find_spectra(self.members, 16, coarse=True)
+        return self.find_spectra(self.members, self.statistic.probes, coarse=True)
 
     def sharpen(self) -> None:
         """More eigenvalues and probes, for a result that turned out to need them."""

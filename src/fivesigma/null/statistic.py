@@ -97,6 +97,8 @@ class Statistic(ABC):
     offset = 0.0
     # With no more units than this, draws are as quick as the spectrum, and exact.
     drawn_up_to = 0
+    # Random vectors from which the spectrum is found. A flat one needs few.
+    probes = 16
     # The power of the difference between the samples that the statistic grows with.
     degree = 2
 

@@ -75,8 +75,10 @@ def choose_engine(
 
 
 def engine_on(points: Floats, original: Engine) -> Engine:
-    """An engine for other points, with the same kernel, or the same approximation of it."""
+    """An engine for other points with the same kernel, or its approximation. It may be rougher."""
     arguments = (np.ascontiguousarray(points), original.kernel, original.spread)
     if isinstance(original, Landmark):
         return Landmark(*arguments, original.basis)
-    return Fourier(*arguments) if isinstance(original, Fourier) else Dense(*arguments)
+    if isinstance(original, Fourier):
+        return Fourier(*arguments, is_rough=len(points) > 1 and original.is_well_scaled)
+    return Dense(*arguments)

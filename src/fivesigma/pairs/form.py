@@ -45,6 +45,7 @@ class CentredForm:
             self._diagonal = self._diagonal + inner[1] * (inner[0] - 2 * self.offsets)
         if self._grouped is not None:
             self._grouped.centre(self.offsets)
+        del means, gain  # each is as large as the sample
         self.field = self._centred(products[:, 1:], vectors[:, 1:]).ravel()
 
     @property
@@ -96,7 +97,7 @@ class CentredForm:
     def _centred(self, products: Floats, vectors: Floats) -> Floats:
         dtype = products.dtype
         sides = np.stack([self.offsets, np.ones(len(vectors))], dtype=dtype)
-        products -= sides.T @ (sides[::-1].copy() @ vectors)
+        products -= sides.T @ (sides @ vectors)[::-1].copy()
         products += self._diagonal.astype(dtype)[:, None] * vectors
         return self._less_grouped(products, vectors)
 

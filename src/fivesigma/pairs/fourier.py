@@ -27,6 +27,8 @@ Output = TypeVar("Output")
 
 # This reproduces a Gaussian to about 1e-6.
 _CELLS_PER_WIDTH = 3.0
+# And this to about 3e-4, which is plenty for a null's eigenvalues or a map.
+_ROUGH_CELLS_PER_WIDTH = 1.5
 # The radius inside which a cusp is smoothed, in cells.
 _CORE_CELLS = 7.0
 _CELLS_PER_EVENT = {1: 0.25, 2: 4.0, 3: 16.0}  # by dimension
@@ -41,8 +43,11 @@ _BATCH_CELLS = 1 << 23
 class Fourier(Engine):
     name = "fourier"
 
-    def __init__(self, points: Floats, kernel: Kernel, spread: float) -> None:
+    def __init__(
+        self, points: Floats, kernel: Kernel, spread: float, is_rough: bool = False
+    ) -> None:
         super().__init__(np.ascontiguousarray(points), kernel, spread)
+        self._cells_per_width = _ROUGH_CELLS_PER_WIDTH if is_rough else _CELLS_PER_WIDTH
         self.allows_single = self.is_well_scaled
         self._meshes: list[Mesh] = []
         self._direct: list[tuple[Neighbours, Floats]] = []
@@ -106,7 +111,7 @@ class Fourier(Engine):
     def _own_terms(self) -> Floats:
         """The diagonal that the meshes include."""
         if self.is_well_scaled and len(self._meshes) == 1 and self._meshes[0].targets is None:
-            # They vary by 1e-6 only, so their mean will do.
+            # They vary no more than the mesh errs, so their mean will do.
             some = np.arange(0, self.size, self.size // 2048 + 1)
             return np.broadcast_to(self._meshes[0].own_terms(some).mean(), self.size)
         own = np.zeros(self.size)
@@ -152,7 +157,7 @@ class Fourier(Engine):
         box = self._box(sources)
         mesh_of = partial(Mesh, self.points, targets, sources, box)
         if isinstance(self.kernel, Gaussian):
-            cell = self.kernel.width / _CELLS_PER_WIDTH
+            cell = self.kernel.width / self._cells_per_width
             # A small mesh costs nothing, and a wide kernel's differences need the extra digits.
             is_small = np.max(box[1] - box[0]) < 12 * cell or self.kernel.width > self.spread / 2
             return mesh_of(cell / 2 if is_small else cell, rest)

@@ -51,17 +51,19 @@ class Graph(Engine):
     def _matrix(self) -> Any:
         from scipy import sparse
 
-        ends = (np.repeat(self.order, self.k), self.order[self.neighbours.ravel()])
-        directed = sparse.csr_array(
-            (np.full(len(ends[0]), 0.5, np.float32), ends), (self.size,) * 2
-        )
+        starts = np.arange(0, self.neighbours.size + 1, self.k)
+        halves = np.full(self.neighbours.size, 0.5, np.float32)
+        directed = sparse.csr_array((halves, self.neighbours.flatten(), starts), (self.size,) * 2)
+        directed.sort_indices()
         return directed + directed.T
 
     def apply(self, vectors: Floats) -> Floats:
-        return np.asarray(self._matrix @ vectors)
+        return np.asarray(
+            (self._matrix @ vectors.take(self.order, axis=0)).take(self.ranks, axis=0)
+        )
 
     def pairs(self, first: Indices, second: Indices) -> Floats:
-        return np.asarray(self._matrix[first, second], float)
+        return np.asarray(self._matrix[self.ranks[first], self.ranks[second]], float)
 
     def mixed_edges(self, states: Array) -> Floats:
         """For each row of labels, how many edges join unlike events."""

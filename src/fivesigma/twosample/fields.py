@@ -12,7 +12,7 @@ from fivesigma.pairs.cells import Cells, cell_side, merged
 from fivesigma.pairs.form import CentredForm
 from fivesigma.pairs.fourier import Fourier
 from fivesigma.twosample.design import add_charges
-from fivesigma.twosample.operators import form_on_cells
+from fivesigma.twosample.operators import form_on_cells, rough_form
 from fivesigma.twosample.setup import Setup
 from fivesigma.twosample.statistic import EnergyStatistic
 
@@ -29,7 +29,9 @@ class Fields:
     def __init__(self, setup: Setup, statistic: EnergyStatistic) -> None:
         self._design, self._cells = setup.design, _shared_cells(setup)
         self._forms = [
-            statistic.form(member) if self._cells is None else form_on_cells(self._cells, engine)
+            (rough_form(engine, setup.design) or statistic.form(member))
+            if self._cells is None
+            else form_on_cells(self._cells, engine)
             for member, engine in enumerate(setup.engines)
         ]
         self._measure = setup.design.measure if self._cells is None else self._cells.measure

@@ -13,8 +13,12 @@ import numpy as np
 from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.nuisance import Nuisance, nuisances_of
 from fivesigma.core.sample import Sample
+from fivesigma.core.sums import column_dots
+from fivesigma.pairs.cells import Cells
 
 Sums = Callable[[Floats], Floats]
+
+_KEPT_ON_CELLS = 0.99
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,19 @@ class Influence:
         causes = self.causes if groups is None else self.causes[groups]
         crossed = np.einsum("i,ij,ij->", amplitudes, fields, causes)
         return float(np.vdot(self.response.T @ fields, self.causes.T @ self.causes) - 2 * crossed)
+
+    def on_cells(self, cells: Cells, amplitudes: Floats) -> "Influence | None":
+        """None unless the causes are a smooth function of position, as a model's scores are."""
+        index, count = np.asarray(cells.index), len(cells.mass)
+
+        def summed(column: Floats) -> Floats:
+            return np.asarray(np.bincount(index, column, count), float)
+
+        response = _columns(summed, self.response)
+        causes = _columns(lambda column: summed(amplitudes * column), self.causes)
+        causes /= np.sqrt(cells.mass.clip(1e-300))[:, None]
+        kept = column_dots(causes, causes) / column_dots(self.causes, self.causes).clip(1e-300)
+        return Influence(response, causes) if kept.min() > _KEPT_ON_CELLS else None
 
     def of_rows(self, events: Indices, units: Indices) -> "Influence":
         return Influence(self.response[events], self.causes[units])

@@ -70,6 +70,7 @@ class _Mixing(Statistic):
         self._graph, self._design, self.labels = graph, design, design.labels
         self.cost = graph.size * (0.5 + (0.02 if design.is_plain else 0.5) * graph.k)
         self.drawn_up_to = 20_000 if design.is_plain else 2000
+        self.probes = 4 if graph.size > 50_000 else self.probes
         size, (first, second) = graph.size, design.effective_sizes
         share = first / (first + second)
         # A form in the design's charges, in units of the fraction.

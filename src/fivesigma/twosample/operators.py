@@ -27,25 +27,42 @@ def whole_operator(form: CentredForm, design: Design) -> Operator:
 
 
 def shrunk_operator(engine: Engine, design: Design, rng: np.random.Generator) -> Operator | None:
-    """On merged or thinned events; None where the whole operator is about as cheap."""
-    on_mesh = isinstance(engine, Fourier) and isinstance(engine.kernel, Gaussian)
-    may_merge = on_mesh and design.groups is None and design.influence is None
-    if may_merge and (operator := _merged(engine, design)):
+    """On merged or thinned events, or a coarser mesh; None where that would save little."""
+    on_mesh = is_on_mesh(engine)
+    if on_mesh and design.groups is None and (operator := _merged(engine, design)):
         return operator
     kept = _THINNED_UNITS_ON_MESH if on_mesh else _THINNED_UNITS
     if isinstance(engine, Fourier | Landmark) and design.labels.size > 1.5 * kept:
         return _thinned(engine, design, kept, rng)
-    return None
+    form = rough_form(engine, design)
+    return None if form is None else whole_operator(form, design)
+
+
+def is_on_mesh(engine: Engine) -> bool:
+    return isinstance(engine, Fourier) and isinstance(engine.kernel, Gaussian)
+
+
+def rough_form(engine: Engine, design: Design) -> CentredForm | None:
+    """On a coarser mesh, where that saves much."""
+    if not (is_on_mesh(engine) and len(engine.points) > 1 and engine.is_well_scaled):
+        return None
+    return CentredForm(engine_on(engine.points, engine), design.measure, design.groups)
 
 
 def _merged(engine: Engine, design: Design) -> Operator | None:
     assert isinstance(engine.kernel, Gaussian)
     side = cell_side(engine.kernel.width, engine.spread, len(engine.points))
-    cells = merged(engine.points, side, design.amplitudes, design.measure)
+    influence = design.influence
+    cells = merged(engine.points, side, design.amplitudes, design.measure, influence is not None)
     if cells is None or 2 * len(cells.mass) > engine.size:
         return None
-    form = form_on_cells(cells, engine)
-    return _operator(form, design, np.sqrt(cells.mass), None, cells.count, _MERGING_NOISE)
+    if (
+        influence is not None
+        and (influence := influence.on_cells(cells, design.amplitudes)) is None
+    ):
+        return None
+    form, amplitudes = form_on_cells(cells, engine), np.sqrt(cells.mass)
+    return _operator(form, design, amplitudes, None, cells.count, _MERGING_NOISE, influence)
 
 
 def form_on_cells(cells: Cells, engine: Engine) -> CentredForm:

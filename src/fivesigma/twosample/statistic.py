@@ -6,6 +6,7 @@ import numpy as np
 
 from fivesigma.core.arrays import Array, Floats, slices
 from fivesigma.core.threads import threaded_map
+from fivesigma.null.labels import SignFlips
 from fivesigma.null.statistic import Operator, Statistic, Terms
 from fivesigma.pairs.dense import Dense
 from fivesigma.pairs.engine import Engine
@@ -15,6 +16,8 @@ from fivesigma.twosample.setup import Setup
 
 # Up to this many events, draws are evaluated in double precision, so that near ties are exact.
 _DOUBLE_PRECISION_EVENTS = 128
+# Larger samples seldom need draws, and keeping each kernel's form would take gigabytes.
+_KEPT_FORM_EVENTS = 2_000_000
 _PAIRS_PER_TASK = 1 << 17
 
 
@@ -43,6 +46,8 @@ class EnergyStatistic(Statistic):
             )
         )
         self._forms: dict[int, CentredForm] = {}
+        self._fields: dict[int, Floats] = {}
+        self._shrunk: dict[int, Operator | None] = {}
         self._means = np.zeros(len(self._engines))
         if self._design.influence is not None:
             self._means = np.array([self.operator(k, True).mean for k in range(len(self._means))])
@@ -58,15 +63,27 @@ class EnergyStatistic(Statistic):
 
     def form(self, member: int) -> CentredForm:
         if member not in self._forms:
-            design, engine = self._design, self._engines[member]
-            self._forms[member] = CentredForm(engine, design.measure, design.groups, self._vector)
+            self._forms[member] = self._new_form(member)
         return self._forms[member]
 
+    def _new_form(self, member: int) -> CentredForm:
+        design = self._design
+        return CentredForm(self._engines[member], design.measure, design.groups, self._vector)
+
     def terms(self, member: int) -> Terms:
-        return self._design.terms(self.form(member).field)
+        return self._design.terms(self._field(member))
+
+    def _field(self, member: int) -> Floats:
+        if member in self._forms or self.labels.size <= _KEPT_FORM_EVENTS:
+            return self.form(member).field
+        if (field := self._fields.get(member)) is None:
+            field = self._new_form(member).field
+            if isinstance(self.labels, SignFlips):  # `terms` will ask again
+                self._fields[member] = field
+        return field
 
     def _value(self, member: int) -> float:
-        return float(self._vector @ self.form(member).field - self._means[member])
+        return float(self._vector @ self._field(member) - self._means[member])
 
     def observed(self, coarse: bool = False) -> Floats:
         return self._coarse_values if coarse and self._design.is_plain else self._values
@@ -126,9 +143,12 @@ class EnergyStatistic(Statistic):
         return values
 
     def operator(self, member: int, coarse: bool = False) -> Operator:
-        rng = self._setup.seed.generator("thinning")
-        shrunk = shrunk_operator(self._engines[member], self._design, rng) if coarse else None
-        return shrunk or whole_operator(self.form(member), self._design)
+        if coarse and member not in self._shrunk:
+            rng = self._setup.seed.generator("thinning")
+            self._shrunk[member] = shrunk_operator(self._engines[member], self._design, rng)
+        return (self._shrunk[member] if coarse else None) or whole_operator(
+            self.form(member), self._design
+        )
 
     def correlations(self) -> Floats:
         return self._setup.glance.correlations([engine.kernel for engine in self._engines])
