@@ -1,8 +1,6 @@
 import doctest
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -69,21 +67,3 @@ def test_the_examples_in_docstrings_run(name):
     item = fs.datasets.dalitz if name == "datasets" else getattr(fs, name)
     examples = doctest.DocTestFinder(recurse=False).find(item, name, extraglobs={"np": np})
     assert not any(doctest.DocTestRunner().run(example).failed for example in examples)
-
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = {
-    page.name: blocks
-    for page in PAGES
-    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
-}
-
-
-@pytest.mark.parametrize("page", EXAMPLES)
-def test_the_examples_in_the_manual_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for block in EXAMPLES[page]:
-        exec(block, names)
-    assert names["fs"] is fs

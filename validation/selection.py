@@ -1,13 +1,15 @@
 """Do the selection tools' intervals cover, and are their tests calibrated?"""
 
+import os
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from scipy import stats
 
 import fivesigma as fs
 from validation import fit_models
-from validation.harness import Table, covers, toys
+from validation.harness import Table, covers, generator, toys
 
 LEVEL = 0.9
 EFFICIENCIES = {
@@ -111,7 +113,24 @@ def _classifier(estimator, is_weighted, rng):
     ).pvalue
 
 
+def _magic():
+    if not (folder := os.environ.get("FIVESIGMA_TEST_DATA")):
+        return
+    path = Path(folder, "magic/magic04.csv")
+    signal, background = (fs.read(path, cut=f"class == '{kind}'") for kind in "gh")
+    table = Table("Held-out ROC areas on the MAGIC events", "classifier", "area")
+    for name, least in (
+        ("fisher", 0.835),
+        ("quadratic", 0.835),
+        ("network", 0.92),
+        ("trees", 0.93),
+    ):
+        area = fs.train_classifier(signal, background, name, rng=generator(name)).roc.area
+        table.row(name, f"{area:.4f} ± {area.error:.4f}", ok=area >= least)
+
+
 def run(count):
+    _magic()
     table = Table(f"Coverage at {LEVEL:.0%}", "interval", "toys", "covers")
 
     def covering(name, hits):

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.conversion import as_numbers
 from fivesigma.core.errors import FitError, InputError, finite_number, whole_number
+from fivesigma.core.memory import check_memory
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.fitting.domains import Box, Limits, as_argument, as_domain
 from fivesigma.fitting.integral import Integral
@@ -181,6 +182,7 @@ class Model:
         if n is None and self.yields and len(self.shares):
             n = int(generator.poisson(self.theta[self.yield_indices].sum()))
         count = whole_number("n", n, 0, MAX_EVENTS)
+        check_memory(16 * count * self.domain.dimensions, f"n={count:,}", "generate them in parts")
         return as_argument(self.rehearsed(count).draw(count, generator))
 
     def __repr__(self) -> str:

@@ -10,9 +10,10 @@ import numpy as np
 
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError, whole_number
+from fivesigma.core.memory import check_memory
 from fivesigma.core.result import Result
 from fivesigma.core.sample import Sample
-from fivesigma.fitting.model import Model
+from fivesigma.fitting.model import MAX_EVENTS, Model
 from fivesigma.gof.hypothesis import Hypothesis, Source
 from fivesigma.gof.measure import Measure, Options
 from fivesigma.null.methods import Method
@@ -31,7 +32,9 @@ _LARGEST_STRETCH = 10.0
 def sample_size(hypothesis: Hypothesis, options: Options) -> int:
     """Ten times the data, so that the sample adds a tenth to the variance; less for millions."""
     if options.n_model is not None:
-        return whole_number("n_model", options.n_model, 20, 200_000_000)
+        size = whole_number("n_model", options.n_model, 20, MAX_EVENTS)
+        check_memory(size * (24 * len(hypothesis.data.names) + 50), f"n_model={size:,}", "lower it")
+        return size
     count = len(hypothesis.data)
     most = 20_000 if _is_local(options) else 2_000_000
     return max(500, min(10 * count, max(most, count if _is_local(options) else 2 * count)))

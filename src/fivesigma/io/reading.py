@@ -8,6 +8,7 @@ import numpy as np
 
 from fivesigma.core.arrays import Array
 from fivesigma.core.errors import InputError
+from fivesigma.core.memory import check_memory
 from fivesigma.core.names import find_name
 from fivesigma.core.progress import progress
 from fivesigma.core.sample import Conditions, Sample, with_history
@@ -16,6 +17,7 @@ from fivesigma.io.files import PathsLike, find_files
 from fivesigma.io.source import Kind, Source
 
 _LISTED_NAMES = 25
+_TOO_MANY = "name fewer columns, add a cut, or use fs.stream_test (--stream)"
 
 
 def read(
@@ -43,7 +45,8 @@ def read(
     ids = [] if groups is None else listed_names(groups)
     extras = ids if weights is None else [*ids, weights]
     parts: list[list[Array]] = []
-    total, has_names = 0, True
+    sizes = {file: file.path.stat().st_size for file in files}
+    total, kept, done, has_names = 0, 0, 0.0, True
     selection: Conditions = {}
     weighted_by: tuple[str, ...] = ()
     with progress("Reading", len(files)) as advance:
@@ -56,6 +59,10 @@ def read(
                     parts.append(arrays)
                     total += count
                     advance(fraction)
+                    kept, done = kept + len(arrays[0]), done + fraction * sizes[file]
+                    # A cut may treat the rest otherwise, so then only what was read counts.
+                    expected = kept * (sum(sizes.values()) / done if cut is None and done else 1)
+                    check_memory(12 * expected * len(outputs), "reading these events", _TOO_MANY)
                 if weights is not None:
                     weighted_by = tuple(expression(weights, source.kinds).columns)
                 if cut is not None:

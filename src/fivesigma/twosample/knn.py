@@ -8,6 +8,7 @@ import numpy as np
 
 from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.errors import InputError, whole_number
+from fivesigma.core.memory import check_memory
 from fivesigma.core.result import Result
 from fivesigma.core.seeds import RngLike
 from fivesigma.core.spreading import ExecutorLike, running_on
@@ -53,6 +54,9 @@ def knn_test(
         raise InputError(
             f"k={k} makes {k * size:,} edges, and the limit is {MAX_EDGES:,}; lower k."
         )
+    check_memory(
+        size * (20 * k + 150), f"k={k} with {size:,} events", "lower k, or use energy_test"
+    )
     with running_on(executor):
         space = metric_space(call.a.values, call.b.values, scale, call.a.names)
         design = call.design(space.points)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError
+from fivesigma.core.memory import check_memory
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.null.methods import Method
@@ -65,9 +66,11 @@ def set_up(
     kernels = given_kernels(kernel)
     call = Call.checked(a, b, method, exchangeable, rng)
     first, second, seed = call.a, call.b, call.seed
+    size = len(first) + len(second)
+    remedy = "use fewer columns or events, or fs.stream_test (--stream)"
+    check_memory(size * (16 * len(first.names) + 30), f"a test of {size:,} events", remedy)
     space = metric_space(first.values, second.values, scale, first.names)
     design = choose_design(first, second, space.points, method, exchangeable)
-    size = space.points.shape[1]
     glanced = min(size, 256 if kernels and len(kernels) == 1 and size < 10_000 else 768)
     glance = Glance(space.points[:, seed.generator("glance").choice(size, glanced, replace=False)])
     scanned = kernels or [Gaussian(w) for w in default_widths(space, design, glance)]
