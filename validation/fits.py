@@ -18,6 +18,8 @@ CASES = {
     "25% negative weights": {},
     "25% negative weights, binned": {"bins": 50},
     "every event twice, in groups": {},
+    "sWeights, floated shapes": {},
+    "sWeights, floated shapes, binned": {"bins": 20},
     "points with a covariance": {},
 }
 
@@ -37,6 +39,16 @@ def _pulls(case, rng):
     elif "negative" in case:
         x = model.at(n_s=4000, n_b=16_000).generate(rng=rng)
         data = fs.Sample(x, weights=rng.choice([1.0, -1.0], len(x), p=[0.75, 0.25]))
+    elif "sWeights" in case:
+        counts, model, truth = rng.poisson([2000, 8000]), fit_models.slope(), {"tau": 0.5}
+        shapes = zip((fit_models.peak(), model), counts, strict=True)
+        mass = np.concatenate([shape.generate(n, rng=rng) for shape, n in shapes])
+        x = np.append(
+            model.generate(counts[0], rng=rng), model.at(tau=0.2).generate(counts[1], rng=rng)
+        )
+        data = fs.Sample(
+            x, weights=fs.barlow_weights(mass, fs.fit(fit_models.spectrum(2000, 8000), mass))
+        )
     elif "twice" in case:
         x = model.at(n_s=1000, n_b=4000).generate(rng=rng)
         data = fs.Sample(np.tile(x, 2), groups=np.tile(np.arange(len(x)), 2))

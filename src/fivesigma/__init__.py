@@ -38,9 +38,9 @@ if TYPE_CHECKING:
     from fivesigma.fitting.result import FitWarning as FitWarning
     from fivesigma.fitting.sum import Sum as Sum
     from fivesigma.gof.calls import gof_test as gof_test
-    from fivesigma.gof.calls import locate as locate
     from fivesigma.gof.combination import Combination as Combination
     from fivesigma.gof.hypothesis import Callbacks as Callbacks
+    from fivesigma.gof.locating import locate as locate
     from fivesigma.gof.patterns import KResult as KResult
     from fivesigma.gof.patterns import k_function as k_function
     from fivesigma.gof.tabulated import pearson_test as pearson_test
@@ -177,7 +177,7 @@ _HOMES = {
     "ks_test": "twosample.univariate",
     "largest_pull_test": "twosample.chi2",
     "likelihood_ratio_test": "discovery.ratio",
-    "locate": "gof.calls",
+    "locate": "gof.locating",
     "look_elsewhere": "discovery.upcrossings",
     "merge": "null.merging",
     "neyman_pearson": "selection.neyman_pearson",

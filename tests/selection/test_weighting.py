@@ -156,3 +156,17 @@ def test_independence_within_each_kind_is_what_is_tested(rng):
 def test_bad_input_names_the_cause(arguments, message):
     with pytest.raises(fs.InputError, match=message):
         fs.barlow_weights(*arguments, domain=(0, 1))
+
+
+@pytest.mark.parametrize("bins", [None, 10])
+def test_a_fit_of_weighted_events_allows_for_the_floated_shapes(bins, rng):
+    spectrum = fit_models.spectrum(1000, 4000)
+    mass = spectrum.generate(rng=rng)
+    first = fs.fit(spectrum, mass)
+    weights, y = fs.barlow_weights(mass, first), rng.random(len(mass))
+    flat = fs.Sum({"n": fs.Model(lambda y: 1.0, [(0, 1)])})
+    kept, lost = (
+        fs.fit(flat, fs.Sample(y, weights=w), bins=bins) for w in (weights, np.array(weights))
+    )
+    assert kept.errors["n"] == pytest.approx(first.errors["n_s"], rel=0.03)
+    assert lost.errors["n"] < 0.95 * kept.errors["n"]

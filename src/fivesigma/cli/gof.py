@@ -7,7 +7,8 @@ from fivesigma.cli import options as parse
 from fivesigma.cli.inputs import numeric_samples
 from fivesigma.cli.running import executor_for, printed, status
 from fivesigma.cli.saving import PLOT_FORMATS, check_output, save_plot
-from fivesigma.gof.calls import gof_test, locate
+from fivesigma.gof.calls import gof_test
+from fivesigma.gof.locating import locate
 
 
 def run(options: Namespace) -> int:

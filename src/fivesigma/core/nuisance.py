@@ -1,5 +1,6 @@
 """Weights that remember how they depend on fitted parameters."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -70,3 +71,39 @@ def with_nuisances(weights: Array, nuisances: tuple[Nuisance, ...]) -> Floats:
 
 def nuisances_of(weights: object) -> tuple[Nuisance, ...]:
     return weights.nuisances if isinstance(weights, FittedWeights) else ()
+
+
+@dataclass(frozen=True)
+class SumShifts:
+    """How one fit's floated shapes move some sums of weights. Each sum has a row."""
+
+    slopes: Floats  # ∂ sum/∂ parameter
+    shared: Floats  # the covariance of each sum with the parameters
+    covariance: Floats
+
+    def mapped(self, linear: Callable[[Floats], Floats]) -> "SumShifts":
+        """For other sums, which are a linear function of these."""
+        return SumShifts(linear(self.slopes), linear(self.shared), self.covariance)
+
+    @property
+    def _partner(self) -> Floats:
+        return self.shared + self.slopes @ self.covariance / 2
+
+    def added_covariance(self) -> Floats:
+        half = self.slopes @ self._partner.T
+        return np.asarray(half + half.T)
+
+    def added_variances(self) -> Floats:
+        return np.asarray(2 * np.vecdot(self.slopes, self._partner))
+
+
+def shifts_of(weights: object) -> tuple[SumShifts, ...]:
+    """Of each weight alone."""
+    if not (nuisances := nuisances_of(weights)):
+        return ()
+    column = np.asarray(weights)[:, None]
+    return tuple(
+        SumShifts(column * each.slopes, column * each.influence, each.covariance)
+        for each in nuisances
+        if each.slopes is not None and each.covariance is not None
+    )

@@ -10,6 +10,7 @@ import numpy as np
 
 from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.errors import InputError
+from fivesigma.core.nuisance import SumShifts, shifts_of
 from fivesigma.fitting.data import Counts, Points
 from fivesigma.fitting.model import Model
 from fivesigma.fitting.rates import BinRates, EventRates, Rates
@@ -77,6 +78,7 @@ def differences(
 class ModelCost(Cost):
     rates: Rates
     counts: Floats | None  # of each row, if not 1
+    shifts: tuple[SumShifts, ...] = ()  # of the counts, if their weights came from a fit
 
     @property
     def model(self) -> Model:
@@ -85,9 +87,15 @@ class ModelCost(Cost):
     @abstractmethod
     def model_at(self, theta: Floats) -> Model: ...
 
-    @abstractmethod
     def score_variance(self, scores: Floats) -> Floats:
         """Of the sum of the weighted scores."""
+        shifts = (
+            each.mapped(lambda columns: self.scale * scores.T @ columns) for each in self.shifts
+        )
+        return self._own_variance(scores) + sum(each.added_covariance() for each in shifts)
+
+    @abstractmethod
+    def _own_variance(self, scores: Floats) -> Floats: ...
 
     def rows(self, theta: Floats) -> Floats:
         return np.log(np.fmax(self.rates(theta)[0], _TINY))
@@ -129,7 +137,8 @@ class Unbinned(ModelCost):
     def __init__(
         self, rates: EventRates, weights: Floats | None = None, groups: Indices | None = None
     ) -> None:
-        self.rates, self.counts, self.groups = rates, weights, groups
+        self.rates, self.groups, self.shifts = rates, groups, shifts_of(weights)
+        self.counts = None if weights is None else np.asarray(weights)
         self.title = f"{'extended ' * bool(rates.model.yields)}unbinned likelihood"
         self.is_weighted, self.size = weights is not None or groups is not None, len(rates.points)
         if self.is_weighted:
@@ -153,7 +162,7 @@ class Unbinned(ModelCost):
     def model_at(self, theta: Floats) -> Model:
         return self.model.moved(theta, self.rates.rules)
 
-    def score_variance(self, scores: Floats) -> Floats:
+    def _own_variance(self, scores: Floats) -> Floats:
         terms = self.scale * (scores if self.counts is None else scores * self.counts[:, None])
         if self.groups is not None:
             terms = np.array([np.bincount(self.groups, each) for each in terms.T], float).T
@@ -189,7 +198,7 @@ class Binned(ModelCost):
     def __init__(self, rates: BinRates, data: Counts, is_chi2: bool) -> None:
         self.rates, self.data, self.counts, self.is_chi2 = rates, data, data.sums, is_chi2
         self.title = "binned χ²" if is_chi2 else "binned Poisson likelihood"
-        self.is_weighted = data.variances is not None
+        self.is_weighted, self.shifts = data.variances is not None, data.shifts
         if data.variances is not None:
             self.scale = float(data.sums.sum() / data.variances.sum())
         self.size, self._total = self.scale * data.sums.sum(), data.sums.sum()
@@ -211,7 +220,7 @@ class Binned(ModelCost):
     def model_at(self, theta: Floats) -> Model:
         return self.model.moved(theta, (None,) * len(self.model.shapes))
 
-    def score_variance(self, scores: Floats) -> Floats:
+    def _own_variance(self, scores: Floats) -> Floats:
         assert self.data.variances is not None
         return np.asarray(self.scale**2 * (scores.T * self.data.variances) @ scores)
 

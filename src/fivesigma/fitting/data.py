@@ -14,6 +14,7 @@ from fivesigma.core.binning import MAX_BINS, BinsLike, find_bins, grid_bounds, p
 from fivesigma.core.chi_square import whitener
 from fivesigma.core.conversion import as_numbers, is_histogram
 from fivesigma.core.errors import InputError, whole_number
+from fivesigma.core.nuisance import SumShifts, shifts_of
 from fivesigma.core.sample import Sample
 from fivesigma.fitting.domains import Box
 
@@ -65,6 +66,7 @@ class Counts:
     edges: Sequence[Floats]
     sums: Floats
     variances: Floats | None
+    shifts: tuple[SumShifts, ...] = ()  # if the weights came from a fit
 
     @cached_property
     def bounds(self) -> Floats:
@@ -139,7 +141,12 @@ def binned(sample: Sample, bins: BinsLike, domain: Box) -> Counts:
         return Counts(edges, empty.filled(sample.values), None)
     if sample.groups is not None:
         raise InputError("bins lose the events' groups; leave out bins, for an unbinned fit.")
-    weights = np.asarray(sample.weights)
+    weights, cells = np.asarray(sample.weights), empty.cells(sample.values)
+
+    def summed(columns: Floats) -> Floats:
+        return np.array([np.bincount(cells, each, len(empty.sums)) for each in columns.T], float).T
+
+    sums, variances = summed(np.column_stack([weights, weights**2])).T
     return Counts(
-        edges, empty.filled(sample.values, weights), empty.filled(sample.values, weights**2)
+        edges, sums, variances, tuple(x.mapped(summed) for x in shifts_of(sample.weights))
     )

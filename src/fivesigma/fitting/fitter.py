@@ -2,14 +2,12 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from fivesigma.core.binning import BinsLike
 from fivesigma.core.errors import InputError, finite_number
-from fivesigma.core.nuisance import nuisances_of
 from fivesigma.core.pairing import check_weights
 from fivesigma.core.sample import Sample
 from fivesigma.fitting.costs import Binned, Cost, LeastSquares, ModelCost, Unbinned
@@ -67,7 +65,6 @@ def fit(
         start = start.values.to_dict()
     given = {**(start or {}), **(fixed if isinstance(fixed, Mapping) else {})}
     given = {name: finite_number(name, value) for name, value in given.items()}
-    notes: tuple[str, ...] = ()
     if isinstance(data, Points):
         if cost not in (None, "chi2") or bins is not None or isinstance(model, Model):
             raise InputError("points are fitted by χ², with a plain function f(x, **params).")
@@ -83,8 +80,6 @@ def fit(
         checked_limits(ranges, values)
         moved = model if values == model.params else model.nearby(np.array(list(values.values())))
         objective = _cost(moved, observed, cost == "chi2")
-        if isinstance(observed, Sample) and nuisances_of(observed.weights):
-            notes = ("The errors leave out the uncertainty of the shapes that gave the weights.",)
     held = [fixed] if isinstance(fixed, str) else list(fixed)
     check_known(held, tuple(values))
     checked = checked_limits(ranges, values)
@@ -95,7 +90,6 @@ def fit(
         np.array([name not in held for name in values], bool),
     )
     result = solved(problem, np.array(list(values.values()), float))
-    result = replace(result, notes=(*notes, *result.notes))
     if not result.valid:
         warnings.warn(f"The fit failed: {'; '.join(result.problems)}.", FitWarning, stacklevel=2)
     return result
@@ -154,7 +148,7 @@ def _cost(model: Model, observed: Sample | Counts | None, is_chi2: bool) -> Mode
     if isinstance(observed, Counts):
         return binned_cost(model, observed, is_chi2)
     weights = observed.weights
-    weights = None if weights is None or np.all(weights == 1) else np.asarray(weights)
+    weights = None if weights is None or np.all(weights == 1) else weights
     groups = None if observed.groups is None else np.unique(observed.groups, return_inverse=True)[1]
     if groups is not None and groups.max() == len(groups) - 1:
         groups = None

@@ -68,7 +68,7 @@ def _sandwich(problem: Problem, theta: Floats, plain: Floats, is_expected: bool)
     if is_expected:  # on a limit, the events that would show the variance are the missing ones
         factors = factors.clip(1)
     covariance = plain.copy()
-    covariance[free] = (root @ directions * factors) @ (root @ directions).T
+    covariance[free] = (root @ directions * factors.clip(0)) @ (root @ directions).T
     return covariance
 
 

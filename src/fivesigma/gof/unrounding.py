@@ -1,5 +1,6 @@
 """Rounded events, put back where the model says that they may have been."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -34,9 +35,8 @@ def unrounded(
     for _ in range(_ATTEMPTS if isinstance(cost, Unbinned) else 1):
         moved = _within_steps(points, steps, model, rng)
         if fit is not None and isinstance(cost, Unbinned):
-            again = Unbinned(
-                EventRates(cost.model, moved, cost.rates.rules), cost.counts, cost.groups
-            )
+            again = copy.copy(cost)
+            again.rates = EventRates(cost.model, moved, cost.rates.rules)
             fit = checked_fit(solved(replace(fit.problem, cost=again), fit.theta))
             model = fit.model
     names = ", ".join(name for name, grid in zip(sample.names, grids, strict=True) if grid)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.binning import BinsLike
 from fivesigma.core.errors import whole_number
-from fivesigma.core.nuisance import nuisances_of
+from fivesigma.core.nuisance import shifts_of
 from fivesigma.core.sample import Sample
 from fivesigma.intervals.profile import ONE_SIGMA, sigmas
 from fivesigma.selection.efficiency import binned_along
@@ -55,17 +55,10 @@ def _sums(given: Any, cells: Indices, count: int, cl: float) -> Floats:
     weights = Sample({"weights": given}).values[:, 0]
 
     def summed(values: Floats) -> Floats:
-        return np.array(
-            [np.bincount(cells, weights * column, count + 1)[:count] for column in values.T], float
-        ).T
+        return np.array([np.bincount(cells, each, count + 1)[:count] for each in values.T], float).T
 
-    totals, variances = summed(np.column_stack([np.ones(len(weights)), weights])).T
-    for nuisance in nuisances_of(given):
-        if nuisance.slopes is not None and nuisance.covariance is not None:
-            slopes = summed(nuisance.slopes)
-            variances = variances + np.vecdot(
-                slopes, 2 * summed(nuisance.influence) + slopes @ nuisance.covariance
-            )
+    totals, variances = summed(np.column_stack([weights, weights**2])).T
+    variances = variances + sum(each.mapped(summed).added_variances() for each in shifts_of(given))
     half = sigmas(cl) * np.sqrt(variances.clip(0))
     # With no event at all, a bin may still expect this much.
     unseen = -np.log((1 - cl) / 2) * (weights @ weights) / max(np.abs(weights).sum(), 1e-300)

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
-
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError
 from fivesigma.core.memory import check_memory
@@ -20,7 +18,7 @@ from fivesigma.pairs.kernels import Gaussian, Kernel, KernelLike, as_kernel
 from fivesigma.pairs.metric import ScaleLike, Space, flattened, metric_space
 from fivesigma.twosample.call import Call
 from fivesigma.twosample.design import Design, choose_design
-from fivesigma.twosample.widths import default_shares, default_widths
+from fivesigma.twosample.widths import default_widths, scan_shares
 
 KernelChoice = KernelLike | Sequence[KernelLike] | None
 
@@ -84,11 +82,7 @@ def set_up(
         if not kernels and engines and chosen.kernel_error > MAX_SCAN_ERROR:
             break
         engines.append(chosen)
-    shares = (
-        np.full(len(engines), 1 / len(engines))
-        if kernels
-        else default_shares(len(engines), len(space.points))
-    )
+    shares = scan_shares(len(engines), len(space.points), is_default=not kernels)
     return Setup(first, second, seed, space, design, glance, engines, shares)
 
 

@@ -48,9 +48,9 @@ def default_widths(space: Space, design: Design, glance: Glance) -> list[float]:
     return widths
 
 
-def default_shares(count: int, dimensions: int) -> Floats:
+def scan_shares(count: int, dimensions: int, is_default: bool) -> Floats:
     leading = _LEADING_SHARES if 3 < dimensions <= 8 else _LEADING_SHARES[:1]
-    if count <= 3:
+    if count <= 3 or not is_default:
         return np.full(count, 1 / count)
     rest = count - len(leading)
     return np.array([*leading, *[(1 - sum(leading)) / rest] * rest])
