@@ -40,11 +40,13 @@ def _pulls(case, rng):
         x = model.at(n_s=4000, n_b=16_000).generate(rng=rng)
         data = fs.Sample(x, weights=rng.choice([1.0, -1.0], len(x), p=[0.75, 0.25]))
     elif "sWeights" in case:
-        counts, model, truth = rng.poisson([2000, 8000]), fit_models.slope(), {"tau": 0.5}
-        shapes = zip((fit_models.peak(), model), counts, strict=True)
+        # A slope, since the pulls of a poorly measured lifetime are skewed whatever its weights.
+        counts, truth = rng.poisson([2000, 8000]), {"c1": -1.0}
+        model = fs.named_background("exponential", (0, 1)).at(**truth)
+        shapes = zip((fit_models.peak(), fit_models.slope()), counts, strict=True)
         mass = np.concatenate([shape.generate(n, rng=rng) for shape, n in shapes])
         x = np.append(
-            model.generate(counts[0], rng=rng), model.at(tau=0.2).generate(counts[1], rng=rng)
+            model.generate(counts[0], rng=rng), model.at(c1=-2.5).generate(counts[1], rng=rng)
         )
         data = fs.Sample(
             x, weights=fs.barlow_weights(mass, fs.fit(fit_models.spectrum(2000, 8000), mass))

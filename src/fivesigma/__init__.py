@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fivesigma.core.sample import Sample as Sample
     from fivesigma.core.significance import pvalue as pvalue
     from fivesigma.core.significance import sigma as sigma
+    from fivesigma.discovery.backgrounds import named_background as named_background
     from fivesigma.discovery.bump import bump_hunt as bump_hunt
     from fivesigma.discovery.formulas import counting_test as counting_test
     from fivesigma.discovery.formulas import wilks_test as wilks_test
@@ -180,6 +181,7 @@ _HOMES = {
     "locate": "gof.locating",
     "look_elsewhere": "discovery.upcrossings",
     "merge": "null.merging",
+    "named_background": "discovery.backgrounds",
     "neyman_pearson": "selection.neyman_pearson",
     "pearson_test": "gof.tabulated",
     "performance": "selection.performance",

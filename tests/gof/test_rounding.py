@@ -36,7 +36,8 @@ def test_callbacks_and_simulation_are_rounded_like_the_data(rng):
 
 def test_the_step_follows_significant_digits(rng):
     grid = Grid.of(to_digits(rng.lognormal(2.3, 0.3, 20_000), 3))
-    assert grid.steps_at(np.array([8.0, 9.9, 10.1, 14.0])) == pytest.approx([0.01, 0.01, 0.1, 0.1])
+    low, high = grid.cells(np.array([8.0, 10.0, 10.1]))
+    assert (*low, *high) == pytest.approx((7.995, 9.995, 10.05, 8.005, 10.05, 10.15))
 
 
 def test_copies_are_no_grid_and_like_columns_are_left_alone(rng):
@@ -47,3 +48,38 @@ def test_copies_are_no_grid_and_like_columns_are_left_alone(rng):
 
 def test_counts_against_continuous_values_do_differ(rng):
     assert fs.ks_test(rng.normal(0, 1, 2000).round(), rng.normal(size=2000), rng=rng).sigma > 5
+
+
+@pytest.mark.parametrize("window", [(105, 160), (106, 159)], ids=["inclusive", "strict"])
+def test_a_window_that_was_cut_after_rounding(window, rng):
+    x = (rng.exponential(30, 20_000) + 90).round()
+    x = x[(x >= window[0]) & (x <= window[1])]
+    fit = fs.fit(fs.named_background("exponential", (105, 160)), x)
+    for test in ("energy", "ad"):
+        assert fs.gof_test(x, fit, test=test, rng=rng).pvalue > 1e-3
+
+
+def test_digits_across_a_power_of_ten_and_an_infinite_density(rng):
+    x, y = to_digits(rng.normal(100, 3, 3000), 3), rng.chisquare(1, 3000).round(2)
+    assert fs.gof_test(x, stats.norm(100, 3), rng=rng).pvalue > 1e-3
+    assert fs.gof_test(y, stats.chi2(1), test="ad", rng=rng).pvalue > 1e-3
+
+
+def test_rounded_events_in_two_variables(rng):
+    model = fs.Model(lambda x, k: np.exp(-k * x.sum(axis=1)), [(0, 3)] * 2, {"k": 1.0})
+    x = model.generate(3000, rng=rng).round(1)
+    assert fs.gof_test(x, fs.fit(model, x), rng=rng).pvalue > 1e-3
+
+
+def test_a_shared_spike_and_grids_that_do_not_divide(rng):
+    x, y = rng.exponential(size=(2, 50_000)) * (rng.random((2, 50_000)) > 0.3)
+    result = fs.ks_test(x.round(1), y, rng=rng)
+    assert result.pvalue > 1e-3
+    assert "rounded alike" in result.notes[0]
+    x, y = rng.normal(size=(2, 50_000))
+    assert fs.ks_test((8 * x).round() / 8, y.round(1), rng=rng).pvalue > 1e-3
+
+
+def test_a_shift_between_equal_grids_is_a_difference(rng):
+    x, y = rng.poisson(60, (2, 50_000))
+    assert fs.ks_test(x, y + 0.4, rng=rng).sigma > 5

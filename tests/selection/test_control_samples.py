@@ -118,3 +118,22 @@ def test_independence_with_weights_of_the_events_own(rng):
 
 def test_an_empty_bin_has_an_interval():
     assert fs.weighted_histogram([0.5], [2.0], [0, 1, 2]).upper[1] == pytest.approx(2 * 1.841, 1e-3)
+
+
+@pytest.mark.parametrize("digits", [0, 2])
+def test_one_control_sample_is_rounded(digits, rng):
+    controls = {"pi": rng.normal(100, 10, 5000).round(digits), "K": rng.normal(120, 10, 5000)}
+    tracks = rng.normal(100 + 20 * (rng.random(20_000) < 0.2), 10)
+    found = fs.posterior(controls, "fit", readings=tracks).priors["K"]
+    assert abs(found - 0.2) < 4 * found.error < 0.05
+
+
+def test_readings_beyond_every_count_and_a_sentinel_in_single_precision(rng):
+    controls, priors = {"pi": rng.poisson(2, 5000), "K": rng.poisson(8, 5000)}, {"pi": 1, "K": 1}
+    assert fs.posterior(controls, priors, readings=[40, 9.5])["K"].min() > 0.6
+    controls = {
+        n: np.where(rng.random(5000) < x, -99.9, rng.random(5000))
+        for n, x in (("pi", 0.3), ("K", 0.1))
+    }
+    found = fs.posterior(controls, priors, readings=np.float32([-99.9]))["K"]
+    assert found == pytest.approx(0.25, abs=0.03)

@@ -1,6 +1,5 @@
 """Which columns to compare, and which of them are categories."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,22 +9,14 @@ import numpy as np
 from fivesigma.core.arrays import Array, Indices
 from fivesigma.core.conversion import as_column, column_keys
 from fivesigma.core.errors import InputError
-from fivesigma.core.names import find_name, matched_names
+from fivesigma.core.names import find_name, is_bookkeeping, matched_names
 from fivesigma.core.pairing import left_out_notes
-from fivesigma.core.rounding import same_precision
+from fivesigma.core.rounding import MAX_DISCRETE_VALUES, rounding_note, same_precision
 from fivesigma.core.sample import Sample
 
-# A column with no more distinct values than this, each seen many times, is discrete.
-MAX_DISCRETE_VALUES = 20
 _MAX_CATEGORIES = 200
 _RARE = 5
 _COUNTER_ROWS = 20
-_BOOKKEEPING = re.compile(
-    r"(.*[_. ])?(run|event|evt|ev|lumi|luminosity|entry|row)[_ ]?(block|section)?[_ ]?"
-    r"(number|num|no|nr|id|idx|index)|(run|event|evt|lumi|entry|row)[_ ]?(block|section)?"
-    r"|luminosityblock|index|unnamed: \d+",
-    re.IGNORECASE,
-)
 # With different cuts, a flag that tells the samples apart this well is the cut in another form.
 _FOLLOWS_THE_CUT = 0.9
 
@@ -80,23 +71,24 @@ def choose_columns(
     """The columns, and notes on those left out."""
     first, second = a.table, b.table
     shared, left_out = matched_names(first, second)
-    left_out, columns = left_out if asked is None else {}, []
+    left_out, columns, rounded = left_out if asked is None else {}, [], []
     for name in shared if asked is None else asked:
         in_a, in_b = find_name(name, first), find_name(name, second)
         if in_a is None or in_b is None:
             side, table = ("a", first) if in_a is None else ("b", second)
             raise InputError(f"sample {side} has no column {name!r}; it has: {', '.join(table)}.")
-        x, y = first[in_a], second[in_b]
+        x, y = given = first[in_a], second[in_b]
         if (x.dtype.kind == "U") != (y.dtype.kind == "U"):
             raise InputError(f"column {name!r} is text in one sample and numbers in the other.")
         if x.dtype.kind != "U":
             x, y = same_precision(x, y)
+            rounded += [name] * (x is not given[0] or y is not given[1])
         column = Column(name, x, y, _categories(x, y))
         if reason := _reason_to_leave_out(column, a, b, is_asked=asked is not None):
             left_out[name] = reason
         else:
             columns.append(column)
-    notes = left_out_notes(left_out)
+    notes = [*left_out_notes(left_out), *rounding_note(tuple(rounded))]
     if not columns:
         raise InputError(f"no column is left to compare; name the columns. {' '.join(notes)}")
     return columns, notes
@@ -121,7 +113,7 @@ def _reason_to_leave_out(column: Column, a: Sample, b: Sample, is_asked: bool) -
         if len(a.table) > 1 and (is_copy or find_name(column.name, sample.weighted_by)):
             return "used for weights or groups"
     is_counter = len(a.table) > 1 and (_is_counter(column.a) or _is_counter(column.b))
-    if is_counter or _BOOKKEEPING.fullmatch(column.name.strip()):
+    if is_counter or is_bookkeeping(column.name):
         return "run or event numbers"
     if splitting and categories is not None:
         differences = np.bincount(categories.codes, np.concatenate([a.shares, -b.shares]))

@@ -91,6 +91,12 @@ class Comparison(Stored, Tabulated):
     def sigma(self) -> float:
         return sigma_from_log(self.log_pvalue)
 
+    @property
+    def ranking(self) -> dict[str, list[Any]]:
+        """The variables as columns, for `pandas.DataFrame`."""
+        names = ("name", "pvalue", "sigma", "is_bound", "effect_size", "shift")
+        return {name: [getattr(variable, name) for variable in self.variables] for name in names}
+
     def __getitem__(self, name: str) -> Variable:
         names = [variable.name for variable in self.variables]
         if (found := find_name(str(name), names)) is None:

@@ -1,5 +1,6 @@
 """From whatever holds a user's events to arrays of numbers and of text."""
 
+import os
 import re
 from collections.abc import Mapping
 from itertools import islice
@@ -24,6 +25,10 @@ def as_table(events: Any) -> tuple[Floats, tuple[str, ...] | None, Mapping[str, 
         raise InputError(
             "this is a histogram, and events are needed; fs.chi2_test takes histograms."
         )
+    if isinstance(events, str | os.PathLike):
+        raise InputError(
+            f"{str(events)[:60]!r} is text, and events are needed; for a file use fs.read."
+        )
     keys = column_keys(events)
     if keys is None:
         values = as_numbers(events, "the events")
@@ -33,6 +38,7 @@ def as_table(events: Any) -> tuple[Floats, tuple[str, ...] | None, Mapping[str, 
     if not keys:
         raise InputError("the table has no columns.")
     check_names(tuple(map(str, keys)), len(keys))
+    check_aligned(*(events.values() if isinstance(events, Mapping) else ()))
     arrays = {str(key): as_column(events[key], f"column {str(key)!r}") for key in keys}
     count = next(iter(arrays.values())).size
     for name, array in arrays.items():
@@ -63,7 +69,24 @@ def as_column(data: Any, what: str) -> Array:
     return np.where(np.isin(text, MISSING_TEXT), "", text)
 
 
+def check_aligned(*tables: Any) -> None:
+    """Rows are matched by position, which a user of pandas may not expect."""
+    indices = [each.index for each in tables if hasattr(each, "iloc")]
+    for other in indices[1:]:
+        if (
+            len(other) == len(indices[0])
+            and not other.equals(indices[0])
+            and other.isin(indices[0]).all()
+        ):
+            raise InputError(
+                "these pandas objects have the same rows in different orders; take them from one "
+                "table, or give arrays, which are matched by position."
+            )
+
+
 def column_keys(events: Any) -> list[Any] | None:
+    if hasattr(events, "num_entries") and hasattr(events, "arrays"):
+        raise InputError("this is a ROOT tree; give fs.read('file.root:tree'), or tree.arrays().")
     if isinstance(events, Mapping):
         return list(events)
     if isinstance(events, np.ndarray):
@@ -88,6 +111,8 @@ def on_host(data: Any) -> Any:
 
 
 def as_numbers(data: Any, what: str) -> Floats:
+    if is_histogram(data):
+        raise InputError(f"{what} must be an array, and this is a histogram; give its .values().")
     try:
         # Missing entries, masked in numpy or None in awkward, must not pass as numbers.
         is_awkward = hasattr(data, "layout") and hasattr(data, "to_numpy")

@@ -1,12 +1,14 @@
 """Histograms (the UHI protocol: hist, boost-histogram, uproot) as events that fill them alike."""
 
+import itertools
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fivesigma.core.arrays import Floats
 from fivesigma.core.binning import grid_bounds
-from fivesigma.core.conversion import is_histogram
+from fivesigma.core.conversion import as_numbers, is_histogram
 from fivesigma.core.errors import InputError
 from fivesigma.core.sample import Sample
 
@@ -14,10 +16,56 @@ from fivesigma.core.sample import Sample
 MAX_ENTRIES = 20_000_000
 
 
-def contents(histogram: Any, name: str) -> tuple[Floats, Floats]:
-    """Each bin's sum of weights and sum of squared weights, without the flow bins."""
-    if not is_histogram(histogram):
+@dataclass(frozen=True)
+class Histogram:
+    """Each bin's sum of weights and of squared weights, without the flow bins."""
+
+    sums: Floats
+    squares: Floats
+    axes: list[list[Any]]  # each bin's (low, high), or its label
+
+    @property
+    def edges(self) -> list[Floats]:
+        return [_axis_edges(bins) for bins in self.axes]
+
+
+def is_binned(data: Any) -> bool:
+    """A histogram, or what `np.histogram` or `np.histogramdd` returns."""
+    if is_histogram(data):
+        return True
+    if not (isinstance(data, tuple) and len(data) >= 2 and hasattr(data[1], "__len__")):
+        return False
+    return np.ndim(data[0]) > 1 or (np.ndim(data[0]) == 1 and len(data[1]) == len(data[0]) + 1)
+
+
+def as_histogram(data: Any, name: str) -> Histogram:
+    if not is_binned(data):
         raise InputError(f"sample {name} is no histogram, but the other is; give two of a kind.")
+    if not is_histogram(data):
+        return _from_numpy(data)
+    # uproot gives a bin's ends as an array.
+    axes = [[tuple(x) if np.ndim(x) else x for x in axis] for axis in data.axes]
+    return Histogram(*_contents(data, name), axes)
+
+
+def _from_numpy(data: tuple[Any, ...]) -> Histogram:
+    sums = as_numbers(data[0], "the counts")
+    listed = data[1] if len(data) == 2 and sums.ndim > 1 else data[1:]
+    edges = [as_numbers(each, "the edges") for each in listed]
+    if not np.all((sums >= 0) & (sums % 1 == 0)):
+        raise InputError(
+            "the counts must be whole numbers, 0 or more; for weights give the events, or a "
+            "histogram with Weight() storage."
+        )
+    is_rising = all(each.ndim == 1 and np.all(np.diff(each) > 0) for each in edges)
+    if not is_rising or sums.shape != tuple(len(each) - 1 for each in edges):
+        raise InputError(
+            f"the counts have shape {sums.shape}; give rising edges, one more on each axis."
+        )
+    return Histogram(sums, sums, [list(itertools.pairwise(each.tolist())) for each in edges])
+
+
+def _contents(histogram: Any, name: str) -> tuple[Floats, Floats]:
     if histogram.kind != "COUNT":
         raise InputError(f"histogram {name} is a profile (kind MEAN); χ² needs counts.")
     if (stated := histogram.variances()) is None:
@@ -39,14 +87,13 @@ def contents(histogram: Any, name: str) -> tuple[Floats, Floats]:
     return sums, squares
 
 
-def shared_bounds(a: Any, b: Any) -> Floats:
-    first, second = ([list(axis) for axis in histogram.axes] for histogram in (a, b))
-    edges = [axis_edges(bins) for bins in first]
+def shared_bounds(a: Histogram, b: Histogram) -> Floats:
+    first, second, edges = a.axes, b.axes, a.edges
     is_same = [len(bins) for bins in first] == [len(bins) for bins in second] and all(
         own == other
         or (
             isinstance(own[0], tuple)
-            and np.allclose(each, axis_edges(other), 0, 1e-6 * np.diff(each).min())
+            and np.allclose(each, _axis_edges(other), 0, 1e-6 * np.diff(each).min())
         )
         for own, other, each in zip(first, second, edges, strict=True)
     )
@@ -57,7 +104,7 @@ def shared_bounds(a: Any, b: Any) -> Floats:
     return grid_bounds(edges)
 
 
-def axis_edges(bins: list[Any]) -> Floats:
+def _axis_edges(bins: list[Any]) -> Floats:
     if isinstance(bins[0], tuple):
         return np.array([low for low, _ in bins] + [bins[-1][1]], float)
     is_integer_axis = isinstance(bins[0], int) and bins == list(range(bins[0], bins[0] + len(bins)))

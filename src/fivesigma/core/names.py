@@ -1,8 +1,21 @@
 """Finding columns by name, whatever their case and padding."""
 
+import re
 from collections.abc import Collection
 
 from fivesigma.core.errors import InputError
+
+_BOOKKEEPING = re.compile(
+    r"(.*[_. ])?(run|event|evt|ev|lumi|luminosity|entry|row)[_ ]?(block|section)?[_ ]?"
+    r"(number|num|no|nr|id|idx|index)|(run|event|evt|lumi|entry|row)[_ ]?(block|section)?"
+    r"|luminosityblock|index|unnamed: \d+",
+    re.IGNORECASE,
+)
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether it is a run number, an event number or an index."""
+    return bool(_BOOKKEEPING.fullmatch(name.strip()))
 
 
 def _loose(name: str) -> str:

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from fivesigma.core.errors import InputError
-from fivesigma.core.names import find_name
-from fivesigma.core.rounding import same_precision
+from fivesigma.core.names import find_name, is_bookkeeping
+from fivesigma.core.rounding import rounding_note, same_precision
 from fivesigma.core.sample import Sample
 
 MAX_COLUMNS = 1000
@@ -32,19 +34,36 @@ def paired_samples(a: Any, b: Any) -> tuple[Sample, Sample]:
         )
     for name, sample in (("a", first), ("b", second)):
         _check_size(sample, name)
+    _check_labels(first, second)
     return _in_same_precision(first, second)
 
 
 def _in_same_precision(a: Sample, b: Sample) -> tuple[Sample, Sample]:
-    given = list(zip(a.values.T, b.values.T, strict=True))
-    matched = [same_precision(x, y) for x, y in given]
-    if all(new[0] is old[0] and new[1] is old[1] for new, old in zip(matched, given, strict=True)):
+    given = zip(a.names, a.values.T, b.values.T, strict=True)
+    tables, rounded = (a.table, b.table), []
+    for name, x, y in given:
+        tables[0][name], tables[1][name] = matched = same_precision(x, y)
+        rounded += [name] * (matched[0] is not x or matched[1] is not y)
+    if not rounded:
         return a, b
-    first, second = (
-        sample.with_columns({**dict(zip(sample.names, columns, strict=True)), **sample.text})
-        for sample, columns in zip((a, b), zip(*matched, strict=True), strict=True)
-    )
+    first, second = a.with_columns(tables[0]), b.with_columns(tables[1])
+    object.__setattr__(first, "rounded", tuple(rounded))
     return first, second
+
+
+def _check_labels(a: Sample, b: Sample) -> None:
+    """Such as the charge on which a table was split."""
+    for name, x, y in zip(a.columns or (), a.values.T, b.values.T, strict=False):
+        if (
+            len(a.names) > 1
+            and x[0] != y[0]
+            and all(z[0] == z[-1] and not np.ptp(z) for z in (x, y))
+        ):
+            raise InputError(
+                f"column {name!r} is {x[0]:g} in all of one sample and {y[0]:g} in the other, so "
+                "it alone would tell them apart; leave it out, as in fs.Sample(events, "
+                "columns=[...])."
+            )
 
 
 def checked_sample(events: Any, name: str) -> Sample:
@@ -93,7 +112,12 @@ def dropped_notes(a: Sample, b: Sample) -> list[str]:
 
 
 def input_notes(a: Sample, b: Sample) -> tuple[str, ...]:
-    notes = dropped_notes(a, b)
+    notes = [*dropped_notes(a, b), *rounding_note(a.rounded)]
+    if len(a.names) > 1 and (numbers := [name for name in a.names if is_bookkeeping(name)]):
+        notes.append(
+            "Used like any other column, though they look like row or event numbers: "
+            f"{', '.join(numbers)}."
+        )
     if text := [*a.text, *(name for name in b.text if name not in a.text)]:
         notes.append(f"Left out as text, which fs.compare tests: {', '.join(text)}.")
     return tuple(notes)

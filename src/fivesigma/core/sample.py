@@ -12,6 +12,7 @@ from fivesigma.core.conversion import (
     MISSING_TEXT,
     as_numbers,
     as_table,
+    check_aligned,
     check_names,
     column_keys,
     on_host,
@@ -48,6 +49,7 @@ class Sample:
     text: Mapping[str, Array]
     cut: Conditions
     weighted_by: tuple[str, ...]
+    rounded: tuple[str, ...] = ()  # columns brought to the precision of the other sample's
 
     def __init__(
         self,
@@ -61,6 +63,7 @@ class Sample:
         dropped = 0
         cut: Conditions = {}
         weighted_by: tuple[str, ...] = ()
+        check_aligned(events, weights, groups)
         columns = [columns] if isinstance(columns, str) else columns
         if columns is not None or isinstance(weights, str) or isinstance(groups, str):
             events, columns, weights, groups = _by_name(events, columns, weights, groups)
@@ -69,6 +72,7 @@ class Sample:
             groups = events.groups if groups is None else groups
             values, names, dropped = events.values, events.columns, events.dropped
             text, cut, weighted_by = events.text, events.cut, events.weighted_by
+            object.__setattr__(self, "rounded", events.rounded)
         else:
             values, names, text = as_table(events)
         if columns is not None:
@@ -154,16 +158,24 @@ def _by_name(
     events: Any, columns: Sequence[str] | None, weights: Any, groups: Any
 ) -> tuple[Any, Sequence[str] | None, Any, Any]:
     """The arguments of `Sample`, with every name looked up in the table."""
-    table = events.table if isinstance(events, Sample) and events.columns else events
-    keys = {str(key): key for key in column_keys(table) or ()}
-    used = [required_name(each, keys) for each in (weights, groups) if isinstance(each, str)]
-    if not keys:
-        return events, columns, weights, groups
+    keys = events.columns if isinstance(events, Sample) else column_keys(events)
+    is_numbered = keys is not None and all(isinstance(key, int) for key in keys)
+    if keys is None or (
+        is_numbered
+        and columns is not None
+        and all(isinstance(x, str) and not x.isdecimal() for x in columns)
+    ):
+        if not (isinstance(weights, str) or isinstance(groups, str)):
+            return events, columns, weights, groups
+        events, columns = Sample(events, columns=columns), None
+    table = events.table if isinstance(events, Sample) else events
+    named = {str(key): key for key in column_keys(table) or ()}
+    used = [required_name(each, named) for each in (weights, groups) if isinstance(each, str)]
 
     def column(name: str) -> Any:
-        return table[keys[required_name(name, keys)]]
+        return table[named[required_name(name, named)]]
 
-    names = [name for name in keys if name not in used] if columns is None else columns
+    names = [name for name in named if name not in used] if columns is None else columns
     check_names(tuple(map(str, names)), len(names))
     chosen = {str(name): column(name) for name in names}
     weights, groups = (column(x) if isinstance(x, str) else x for x in (weights, groups))

@@ -8,14 +8,21 @@ from numpy.polynomial import legendre
 
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError
-from fivesigma.fitting.domains import Box
+from fivesigma.fitting.domains import Box, Limits, as_domain
 from fivesigma.fitting.model import Model
 
 USAGE = "flat, exponential, power, polynomial:N or exppoly:N, with N from 1 to 9"
 
 
-def named_background(name: str, domain: Box) -> Model:
-    """Polynomials are Legendre series across the range, whose terms fit almost independently."""
+def named_background(name: str, domain: Box | Limits) -> Model:
+    """The `Model` of "flat", "exponential", "power", "polynomial:N" or "exppoly:N" on a range.
+
+    Polynomials are Legendre series across the range, whose terms fit almost independently.
+
+    >>> named_background("exppoly:2", (100, 160)).params
+    {'c1': 0.0, 'c2': 0.0}
+    """
+    domain = as_domain(domain)
     if domain.dimensions != 1 or not domain.is_finite:
         raise InputError(
             f"a named background needs a finite range in one variable, not {domain!r}."

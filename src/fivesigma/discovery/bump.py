@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from fivesigma.core.arrays import Floats
 from fivesigma.core.chi_square import deviance_roots, log_prob
 from fivesigma.core.errors import InputError
+from fivesigma.core.histograms import is_binned
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.core.spreading import ExecutorLike, running_on
@@ -21,7 +22,7 @@ from fivesigma.discovery.peaks import Peaks
 from fivesigma.discovery.result import Bump
 from fivesigma.discovery.spectra import Spectra
 from fivesigma.fitting.costs import Binned, ModelCost, Unbinned
-from fivesigma.fitting.data import as_counts, is_binned
+from fivesigma.fitting.data import as_counts
 from fivesigma.fitting.domains import Box, Limits, as_domain
 from fivesigma.fitting.fitter import fit
 from fivesigma.fitting.model import as_model
@@ -62,7 +63,8 @@ def bump_hunt(
         background: A `Model` or `Sum`; a fit, to keep its limits and fixed parameters; or one of
             "flat", "exponential", "power", "polynomial:N" and "exppoly:N".
         width: The peak's: a number, a function of the position, or a list to scan.
-        positions: Where to look. The default is every half width, two widths clear of the ends.
+        positions: Where to look: a list of points, or a tuple (first, last) for every half width
+            between. The default is every half width, two widths clear of the ends.
         shape: `shape(x, position, width)`, in place of a Gaussian. It need not be normalised.
         domain: The range, such as (105, 160), for a named background.
         method: `Toys`, `Tilted` (importance sampling) or `Asymptotic` (upcrossings). The default

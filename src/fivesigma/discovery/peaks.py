@@ -84,15 +84,14 @@ def _grid(span: Floats, positions: Any, width: Any) -> tuple[Floats, Floats]:
             )
         return sizes
 
-    if positions is None:  # half a width apart, and two widths clear of the ends
-        x = np.linspace(span[0], span[1], 1001)
+    is_range = isinstance(positions, tuple) and len(positions) == 2
+    if positions is None or is_range:  # half a width apart, by default two clear of the ends
+        first, last = as_numbers(positions, "positions") if is_range else span
+        x, clear = np.linspace(first, last, 1001), 0 if is_range else 2
         narrowest = widths_at(x)[:, 0]
         reach = np.append(0, np.cumsum(np.diff(x) / narrowest[1:]))
-        marks = (
-            np.linspace(2, reach[-1] - 2, int(2 * reach[-1] - 6.5))
-            if reach[-1] > 4.5
-            else reach[-1:] / 2
-        )
+        count = int(2 * (reach[-1] - 2 * clear) + 1.5)
+        marks = np.linspace(clear, reach[-1] - clear, count) if count > 2 else reach[-1:] / 2
         positions = np.interp(marks, reach, x)
     centres = np.unique(as_numbers(positions, "positions"))
     if not (len(centres) and span[0] <= centres[0] and centres[-1] <= span[1]):
@@ -100,7 +99,10 @@ def _grid(span: Floats, positions: Any, width: Any) -> tuple[Floats, Floats]:
             f"positions must be numbers within the background's range, {span.tolist()}."
         )
     if (sizes := widths_at(centres)).size > MAX_PEAKS:
-        raise InputError(f"this scan has {sizes.size:,} peaks, and the limit is {MAX_PEAKS:,}.")
+        raise InputError(
+            f"this scan has {sizes.size:,} peaks, and the limit is {MAX_PEAKS:,}; check the "
+            "width's units."
+        )
     return np.tile(centres[:, None], sizes.shape[1]), sizes
 
 

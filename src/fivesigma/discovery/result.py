@@ -38,7 +38,8 @@ class Bump(Excess):
         scanned = (
             f"{self.q.size} peaks from {self.positions.min():.6g} to {self.positions.max():.6g}"
         )
-        best = f"{self.n_signal:,.1f} events at {self.position:.6g}, with width {self.width:.3g}"
+        best = f"{self.n_signal:,.1f} events at grid point {self.position:.6g}"
+        best += f", with width {self.width:g}"
         return [("best peak", best), ("scan", scanned)]
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":

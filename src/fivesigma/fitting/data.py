@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fivesigma.core import histograms
 from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.binning import MAX_BINS, BinsLike, find_bins, grid_bounds, per_axis
 from fivesigma.core.chi_square import whitener
-from fivesigma.core.conversion import as_numbers, is_histogram
+from fivesigma.core.conversion import as_numbers
 from fivesigma.core.errors import InputError, whole_number
+from fivesigma.core.histograms import as_histogram
 from fivesigma.core.nuisance import SumShifts, shifts_of
 from fivesigma.core.sample import Sample
 from fivesigma.fitting.domains import Box
@@ -84,35 +84,11 @@ class Counts:
         return find_bins(points.clip(*self.span.T).T, self.edges).cells
 
 
-def is_binned(data: Any) -> bool:
-    """A histogram, or what `np.histogram` or `np.histogramdd` returns."""
-    if is_histogram(data):
-        return True
-    if not (isinstance(data, tuple) and len(data) >= 2 and hasattr(data[1], "__len__")):
-        return False
-    return np.ndim(data[0]) > 1 or (np.ndim(data[0]) == 1 and len(data[1]) == len(data[0]) + 1)
-
-
 def as_counts(data: Any) -> Counts:
-    if is_histogram(data):
-        sums, variances = histograms.contents(data, "to fit")
-        edges = [histograms.axis_edges(list(axis)) for axis in data.axes]
-    else:
-        sums = variances = as_numbers(data[0], "the counts")
-        listed = data[1] if len(data) == 2 and sums.ndim > 1 else data[1:]
-        edges = [as_numbers(each, "the edges") for each in listed]
-        if not np.all((sums >= 0) & (sums % 1 == 0)):
-            raise InputError(
-                "the counts must be whole numbers, 0 or more; for weights give the events, or a "
-                "histogram with Weight() storage."
-            )
-    is_rising = all(each.ndim == 1 and np.all(np.diff(each) > 0) for each in edges)
-    if sums.shape != tuple(len(each) - 1 for each in edges) or not is_rising:
-        raise InputError(
-            f"the counts have shape {sums.shape}; give rising edges, one more on each axis."
-        )
+    histogram = as_histogram(data, "to fit")
+    sums, variances = histogram.sums.ravel(), histogram.squares.ravel()
     is_plain = np.array_equal(sums, variances) and not np.any(sums % 1)
-    return Counts(edges, sums.ravel(), None if is_plain else variances.ravel())
+    return Counts(histogram.edges, sums, None if is_plain else variances)
 
 
 def binned(sample: Sample, bins: BinsLike, domain: Box) -> Counts:

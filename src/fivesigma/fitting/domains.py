@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fivesigma.core.arrays import Array, Floats
+from fivesigma.core.conversion import as_numbers, as_table, column_keys
 from fivesigma.core.errors import InputError, finite_number, positive_number
 from fivesigma.core.functions import one_for_each
-from fivesigma.core.names import find_name
+from fivesigma.core.names import find_name, required_name
 from fivesigma.core.sample import Sample
 
 Limits = Mapping[str, tuple[float, float]] | ArrayLike
@@ -50,14 +51,32 @@ class Box:
         if self.dimensions > 1 and not self.is_finite:
             raise InputError("a domain of several variables needs finite limits; give wide ones.")
 
-    def contains(self, events: ArrayLike) -> Array:
+    def contains(self, events: Any) -> Array:
         """Which events lie inside."""
-        points = np.asarray(events, float).reshape(-1, self.dimensions)
+        is_plain = isinstance(events, np.ndarray) and not events.dtype.names
+        points = np.asarray(events, float) if is_plain else self._columns(events)
+        if points.shape[1:] not in ((self.dimensions,), ()):
+            raise InputError(
+                f"the events have shape {points.shape}, and {self!r} has {self.dimensions} "
+                "variables; name them in the domain."
+            )
+        points = points.reshape(-1, self.dimensions)
         low, high = self.limits.T
         slack = _SLACK * (high - low) if self.is_finite else 0.0
         inside = np.asarray(((points >= low - slack) & (points <= high + slack)).all(axis=1))
         inside[inside] = self._is_within_boundary(points[inside])
         return inside
+
+    def _columns(self, events: Any) -> Floats:
+        if isinstance(events, Sample):
+            points, names = events.values, events.columns
+        elif column_keys(events):
+            points, names, _ = as_table(events)
+        else:
+            return as_numbers(events, "the events")
+        if not (self.names and names and len(names) > 1):
+            return points
+        return points[:, [names.index(required_name(name, names)) for name in self.names]]
 
     def _is_within_boundary(self, points: Floats) -> Array | bool:
         return True

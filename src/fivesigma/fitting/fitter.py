@@ -6,12 +6,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fivesigma.core.arrays import Floats
 from fivesigma.core.binning import BinsLike
 from fivesigma.core.errors import InputError, finite_number
+from fivesigma.core.histograms import is_binned
 from fivesigma.core.pairing import check_weights
 from fivesigma.core.sample import Sample
 from fivesigma.fitting.costs import Binned, Cost, LeastSquares, ModelCost, Unbinned
-from fivesigma.fitting.data import Counts, Points, as_counts, binned, is_binned
+from fivesigma.fitting.data import Counts, Points, as_counts, binned
 from fivesigma.fitting.domains import Box
 from fivesigma.fitting.minimising import Problem
 from fivesigma.fitting.model import Model, as_model
@@ -79,7 +81,7 @@ def fit(
         ranges = {**model.limits, **(limits or {})}
         checked_limits(ranges, values)
         moved = model if values == model.params else model.nearby(np.array(list(values.values())))
-        objective = _cost(moved, observed, cost == "chi2")
+        objective = cost_of(moved, observed, cost == "chi2")
     held = [fixed] if isinstance(fixed, str) else list(fixed)
     check_known(held, tuple(values))
     checked = checked_limits(ranges, values)
@@ -99,8 +101,8 @@ def _prepared(
     model: Any, data: Any, cost: CostName | None, bins: BinsLike | None
 ) -> tuple[Model, Sample | Counts | None]:
     """None stands for no events at all, which a model with yields can be fitted to."""
-    if hasattr(model, "freeze") and hasattr(model, "fit") and not is_binned(data):
-        model = model(*model.fit(Sample(data).values[:2000, 0]))  # scipy's own fit gives a start
+    if hasattr(model, "freeze") and hasattr(model, "fit"):
+        model = model(*model.fit(_some_events(data)))  # scipy's own fit gives a start
     model = as_model(model)
     allowed = (
         ("poisson", "chi2") if bins is not None or is_binned(data) else ("unbinned", "extended")
@@ -125,6 +127,17 @@ def _prepared(
     return model, sample if bins is None else binned(sample, bins, model.domain)
 
 
+def _some_events(data: Any) -> Floats:
+    if not is_binned(data):
+        return Sample(data).values[:2000, 0]
+    counts = as_counts(data)
+    if len(counts.edges) > 1 or not (counts.sums.clip(0).any() and np.isfinite(counts.span).all()):
+        raise InputError("no start can be guessed from this histogram; freeze the distribution.")
+    cumulative = np.append(0, np.cumsum(counts.sums.clip(0)))
+    levels = np.arange(0.5, 500) / 500 * cumulative[-1]
+    return np.asarray(np.interp(levels, cumulative, counts.edges[0]))
+
+
 def _starting_values(
     model: Model, observed: Sample | Counts | None, given: dict[str, float]
 ) -> dict[str, float]:
@@ -142,7 +155,7 @@ def _total(observed: Sample | Counts) -> float:
     return len(observed) if observed.weights is None else float(observed.weights.sum())
 
 
-def _cost(model: Model, observed: Sample | Counts | None, is_chi2: bool) -> ModelCost:
+def cost_of(model: Model, observed: Sample | Counts | None, is_chi2: bool = False) -> ModelCost:
     if observed is None:
         return Unbinned(EventRates(model, np.zeros((0, model.domain.dimensions))))
     if isinstance(observed, Counts):
@@ -164,6 +177,13 @@ def binned_cost(model: Model, counts: Counts, is_chi2: bool = False) -> Binned:
     if not (model.yields or counts.sums.sum() > 0):
         raise InputError("the histogram is empty; fill it first.")
     narrowed = model.domain.within(counts.span)
+    low, high = narrowed.limits.T
+    is_outside = ((counts.bounds[..., 1] <= low) | (counts.bounds[..., 0] >= high)).any(axis=1)
+    if counts.sums[is_outside].any():
+        raise InputError(
+            f"the histogram spans {counts.span.tolist()}, with entries outside {model.domain!r}; "
+            "slice it, or widen the domain."
+        )
     if not np.allclose(narrowed.limits, model.domain.limits, rtol=1e-12, atol=0):
         model = model.within(narrowed)
     events = (

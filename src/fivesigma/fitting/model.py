@@ -301,7 +301,7 @@ def as_model(given: Any) -> Model:
         return given
     if not is_distribution(given):
         raise InputError(
-            f"model={str(given)[:60]} must be an fs.Model or a distribution; for a function use "
-            "fs.Model(density, domain, params)."
+            f"the model is a {type(given).__name__}, and must be an fs.Model or a distribution; "
+            "for a function use fs.Model(density, domain, params)."
         )
     return Model(given)

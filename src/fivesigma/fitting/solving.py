@@ -78,7 +78,8 @@ def _onto_limits(problem: Problem, found: Minimum) -> Minimum:
     if minuit is None or (minuit.valid and not minuit.fmin.has_parameters_at_limit):
         return found
     # Where the cost is too flat for Minuit, its errors say nothing.
-    errors = found.units * np.array(minuit.errors) * (1 if minuit.valid else np.inf)
+    units = np.broadcast_to(found.units, len(theta))
+    errors = units * np.array(minuit.errors) * (1 if minuit.valid else np.inf)
     for index, side in itertools.product(np.flatnonzero(problem.is_free), (0, 1)):
         moved = theta.copy()
         moved[index] = problem.limits[index, side]
@@ -86,7 +87,8 @@ def _onto_limits(problem: Problem, found: Minimum) -> Minimum:
             with np.errstate(all="ignore"):
                 pressed = found.cost(moved)
             # One that has no effect, such as an absent peak's position, stays where it is.
-            if pressed <= value + _PRESSED and (pressed != value or moved[index] == theta[index]):
+            is_there = abs(moved[index] - theta[index]) <= 1e-9 * units[index]
+            if pressed <= value + _PRESSED and (pressed != value or is_there):
                 theta, value = moved, pressed
     return replace(found, theta=theta, value=value)
 
@@ -109,8 +111,8 @@ def _problems(problem: Problem, found: Minimum, covariance: Floats) -> tuple[str
         return ()
     if not found.minuit.valid:
         return (
-            "the minimiser did not converge; try other starting values or limits, or fix a "
-            "parameter that marks an edge, such as loc",
+            "the minimiser did not converge; give limits or other starting values, and fix any "
+            "parameter that marks an edge of the density",
         )
     if found.minuit.accurate and _is_measured(problem, found, covariance):
         return ()

@@ -10,6 +10,7 @@ from fivesigma.core.pairing import paired_samples
 from fivesigma.core.result import Result
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import Seed
+from fivesigma.fitting.result import is_minuit
 from fivesigma.gof.distances import localised, sample_size
 from fivesigma.gof.hypothesis import Hypothesis, fixed_note
 from fivesigma.gof.measure import Options
@@ -25,6 +26,10 @@ from fivesigma.twosample.knn import knn_test
 def with_simulation(
     data: Any, drawn: Any, scores: Any, seed: Seed
 ) -> tuple[Sample, Sample, tuple[str, ...]]:
+    if isinstance(drawn, str):
+        raise InputError("the model is text; give fs.read(path), or a fit of fs.named_background.")
+    if is_minuit(drawn):
+        raise InputError("a Minuit object has no density; give an fs.Model, and minuit= beside it.")
     if callable(drawn):
         raise InputError(
             "the model is a bare function; wrap it in fs.Model(density, domain, params)."

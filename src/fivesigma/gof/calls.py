@@ -6,10 +6,11 @@ from typing import Any, get_args
 
 from fivesigma.core.binning import BinsLike
 from fivesigma.core.errors import InputError
+from fivesigma.core.histograms import is_binned
 from fivesigma.core.result import Result
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.core.spreading import ExecutorLike, running_on
-from fivesigma.fitting.data import Points, is_binned
+from fivesigma.fitting.data import Points
 from fivesigma.gof.by_sample import of_samples, of_weighted, with_simulation
 from fivesigma.gof.by_toys import by_toys
 from fivesigma.gof.combination import Combination

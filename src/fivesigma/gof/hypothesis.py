@@ -95,8 +95,13 @@ class Hypothesis:
                 raise InputError(
                     "toys cannot be made for weighted or grouped events; give a Model."
                 )
-            grids = [Grid.of(column) for column in sample.values.T]
-            return cls(sample, Generator(model, sample.values, grids), None, seed)
+            generator = Generator(model, sample.values, [None] * len(sample.names))
+            if any(grids := [Grid.of(column) for column in sample.values.T]):
+                drawn = generator.draw(len(sample), seed.generator("rounding")).T
+                generator.grids = [
+                    None if Grid.of(x) else grid for grid, x in zip(grids, drawn, strict=True)
+                ]
+            return cls(sample, generator, None, seed)
         notes: tuple[str, ...] = ()
         if minuit is not None:
             model, notes = _refitted(model, sample, minuit)
@@ -109,8 +114,8 @@ class Hypothesis:
         elif source.names:
             notes = (_FIXED_NOTE.format("the fit, or minuit="),)
         fit = fit if fit is not None and fit.problem.is_free.any() else None
-        sample, fit, rounding = unrounded(sample, source, fit, seed)
-        return cls(sample, source if fit is None else fit.model, fit, seed, (*notes, *rounding))
+        sample, source, fit, rounding = unrounded(sample, source, fit, seed)
+        return cls(sample, source, fit, seed, (*notes, *rounding))
 
     @property
     def is_fixed(self) -> bool:
@@ -202,7 +207,8 @@ def _refitted(model: Any, sample: Sample, minuit: Any) -> tuple[Fit, tuple[str, 
     """Toys must be fitted as the data were, so the data are fitted here, from Minuit's values."""
     if not is_minuit(minuit) or isinstance(model, Fit):
         raise InputError("minuit= takes a Minuit object, beside the fs.Model that it fitted.")
-    fit = checked_fit(run_fit(model, sample, start=minuit))
+    fixed = [n for n in as_model(model).names if n not in minuit.parameters or minuit.fixed[n]]
+    fit = checked_fit(run_fit(model, sample, start=minuit, fixed=fixed))
     moved = [
         name
         for name in minuit.parameters

@@ -85,7 +85,8 @@ class Expression:
         except (SyntaxError, RecursionError, MemoryError):
             raise InputError(
                 f"cannot read {text!r} as a column or an expression such as "
-                "'pt > 2 and abs(eta) < 2.4'; use == to compare, and backticks round odd names."
+                "'pt > 2 and abs(eta) < 2.4'; use == to compare, backticks round odd names, "
+                "and neither indices nor prefixes such as np."
             ) from None
 
     def __call__(self, table: Mapping[str, Array]) -> Array:

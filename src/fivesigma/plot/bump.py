@@ -6,7 +6,16 @@ from scipy import special
 
 from fivesigma.core.summary import sigma_text
 from fivesigma.discovery.result import Bump
-from fivesigma.plot.style import COLOUR_A, COLOUR_B, DATA, GREY, WIDE, axes_or_new, lower_panel
+from fivesigma.plot.style import (
+    COLOUR_A,
+    COLOUR_B,
+    DATA,
+    GREY,
+    WIDE,
+    axes_or_new,
+    lower_panel,
+    make_room,
+)
 
 _HIGHEST_SIGMA = 37.0
 
@@ -38,4 +47,5 @@ def plot_bump(result: Bump, *, ax: Axes | None = None) -> Axes:
         )
     panel.semilogy(result.positions[:, 0], special.ndtr(-sigmas), color="black", lw=1.2)
     panel.set(ylabel="local p, by Wilks", ylim=(special.ndtr(-min(top + 0.3, _HIGHEST_SIGMA)), 1))
+    make_room(ax)
     return ax

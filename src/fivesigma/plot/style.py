@@ -36,6 +36,16 @@ def lower_panel(ax: Axes, height: float, label: str) -> Axes:
     return panel
 
 
+def make_room(ax: Axes) -> None:
+    """A tall inset shrinks with its axes, so the layout takes several passes to settle."""
+    figure = ax.figure
+    if isinstance(figure, Figure) and isinstance(
+        engine := figure.get_layout_engine(), ConstrainedLayoutEngine
+    ):
+        for _ in range(3):
+            engine.execute(figure)
+
+
 def pull_panel(ax: Axes, edges: Floats | None, pulls: Floats, label: str) -> Axes:
     panel = lower_panel(ax, 0.26, label)
     panel.axhspan(-2, 2, color=GREY, alpha=0.35, lw=0)

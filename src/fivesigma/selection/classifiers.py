@@ -8,7 +8,7 @@ import numpy as np
 
 from fivesigma.core.arrays import Array, Floats, Indices
 from fivesigma.core.errors import InputError, whole_number
-from fivesigma.core.pairing import check_weights, paired_samples
+from fivesigma.core.pairing import check_weights, input_notes, paired_samples
 from fivesigma.core.renderers import renderer
 from fivesigma.core.result import Result
 from fivesigma.core.sample import Sample
@@ -93,6 +93,7 @@ class Classifier(Tabulated):
         )
         rows = [("overtraining", sigma_text(test.log_pvalue, test.is_bound) + verdict)]
         rows += [("folds", str(len(self.models))), ("seed", str(self.seed))]
+        rows += [("note", note) for note in input_notes(*self.samples)]
         return f"Classifier: {self.name}", self.roc.table()[1] + rows
 
 
@@ -178,7 +179,11 @@ def classifier_test(
         result,
         test="Classifier test",
         columns=samples[0].names,
-        notes=(note, *(each for each in result.notes if not each.startswith("p is above"))),
+        notes=(
+            note,
+            *input_notes(*samples),
+            *(each for each in result.notes if not each.startswith("p is above")),
+        ),
         settings={**result.settings, "estimator": name},
     )
 

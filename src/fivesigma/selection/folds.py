@@ -5,13 +5,13 @@ import numpy as np
 from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import Seed
-from fivesigma.selection.smoothing import MAX_DISCRETE_VALUES
 
 EVERY_FOLD = -1
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 # Equal events are ties, not copies, if they are this many, and this share of all.
 _MANY, _COMMON = 10, 0.01
+_FEW_VALUES = 200
 
 
 class Folds:
@@ -25,7 +25,7 @@ class Folds:
         keys = np.concatenate([self._hashed(sample.values) for sample in (a, b)])
         values, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
         is_common = counts >= max(_MANY, _COMMON * len(keys))
-        is_common |= len(values) <= min(MAX_DISCRETE_VALUES, len(keys) // _MANY)
+        is_common |= len(values) <= min(_FEW_VALUES, len(keys) // _MANY)
         if a.groups is None and b.groups is None:
             homes, tied = keys % count, np.flatnonzero(is_common[inverse])
             homes[tied] = rng.permutation(len(tied)) % count

@@ -18,7 +18,7 @@ from fivesigma.fitting.model import Model
 from fivesigma.fitting.quadrature import even_points
 from fivesigma.fitting.result import Fit
 from fivesigma.fitting.shapes import is_distribution
-from fivesigma.selection.smoothing import LogDensity, Sliced, Smoothed, find_atoms
+from fivesigma.selection.smoothing import Atoms, LogDensity, Sliced, Smoothed, find_atoms
 
 Domain = Box | Limits | None
 
@@ -147,7 +147,7 @@ class Sampled(Population):
         return self.sample.values, self.sample.shares
 
     @cached_property
-    def _atoms(self) -> list[Floats]:
+    def _atoms(self) -> list[Atoms]:
         return find_atoms([each.values for each in self.peers])
 
     @cached_property

@@ -133,12 +133,25 @@ class Threshold(Acceptance):
         return f"{self.name} ≥ {self.level:.6g}"
 
 
+class _Named(np.ndarray[Any, np.dtype[np.float64]]):
+    """An array of events that also gives its columns by name."""
+
+    table: dict[str, Array]
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            return self.table[required_name(key, self.table)]
+        return np.asarray(self)[key]
+
+
 @dataclass(frozen=True, repr=False)
 class _Function(Acceptance):
     function: Callable[[Floats], Any]
 
     def accepts(self, sample: Sample) -> Array:
-        flags = one_for_each(self.function(as_argument(sample.values)), len(sample), "the region")
+        events = as_argument(sample.values).view(_Named)
+        events.table = sample.table
+        flags = one_for_each(self.function(events), len(sample), "the region")
         if not np.isin(flags, (0, 1)).all():
             raise InputError(
                 "the region must return True or False; for a score, compare it with a cut."

@@ -104,6 +104,9 @@ class Roc(Tabulated):
 
     def table(self) -> tuple[str, Rows]:
         rows = [(f"efficiency at {x:.0%}", repr(self.efficiency_at(x))) for x in (0.01, 0.1)]
+        rows += [("note", "High scores are kept, and the signal lies low; negate them.")] * (
+            self.area.upper < 0.45
+        )
         return "ROC curve", [("area", repr(self.area)), *rows]
 
 

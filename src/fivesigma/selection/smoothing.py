@@ -1,6 +1,7 @@
 """A density from a control sample."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.errors import InputError
-from fivesigma.core.rounding import Grid
+from fivesigma.core.rounding import Grid, is_spike
 from fivesigma.core.sample import effective_size
 from fivesigma.gof.ripley import unit_ball
 from fivesigma.pairs.metric import metric_space
@@ -16,25 +17,42 @@ from fivesigma.pairs.metric import metric_space
 LogDensity = Callable[[Floats], Floats]  # of (n, D) points
 
 MIN_EVENTS = 20
-MAX_DISCRETE_VALUES = 200
 _EVENTS_PER_SLICE = 2000
-# A value is a spike if it occurs this many times as often as those beside it.
-_SPIKE = 10
+# Whole numbers with more values than this are smoothed.
+_MOST_COUNTS = 30
 
 
-def find_atoms(samples: Sequence[Floats]) -> list[Floats]:
-    """For each column, the values that have a chance of their own: counts, or a spike as at 0.
+@dataclass(frozen=True)
+class Atoms:
+    """The values of one column that have a chance of their own: counts, or a spike as at 0."""
 
-    Densities can be compared only if they share these.
-    """
+    values: Floats
+    is_discrete: bool
+
+    def codes(self, column: Floats) -> Indices:
+        """Which each value is, or −1. A count that was never seen is taken for the nearest."""
+        nearest = np.searchsorted(self.values[:-1] / 2 + self.values[1:] / 2, _single(column))
+        return np.where(self.is_discrete | (self.values[nearest] == _single(column)), nearest, -1)
+
+
+def find_atoms(samples: Sequence[Floats]) -> list[Atoms]:
+    """For each column. Densities can be compared only if they share these."""
     atoms = []
     for columns in zip(*(points.T for points in samples), strict=True):
-        values, counts = np.unique(np.concatenate(columns), return_counts=True)
-        if len(values) > MAX_DISCRETE_VALUES or np.any(values % 1):
-            beside = np.maximum(np.append(counts[1:], 1), np.append(1, counts[:-1]))
-            values = values[(counts >= _SPIKE * beside) | (len(values) == 1)]
-        atoms.append(values)
+        each = [np.unique(column, return_counts=True) for column in columns]
+        values = np.unique(np.concatenate([own for own, _ in each]))
+        is_discrete = len(values) <= _MOST_COUNTS and not np.any(values % 1)
+        if not is_discrete:
+            values = np.concatenate(
+                [own[is_spike(counts) | (len(own) == 1)] for own, counts in each]
+            )
+        atoms.append(Atoms(np.unique(_single(values)), is_discrete))
     return atoms
+
+
+def _single(values: Floats) -> Floats:
+    """So that a sentinel is the same in files of either precision."""
+    return values.clip(-3e38, 3e38).astype(np.float32)
 
 
 class Smoothed:
@@ -43,7 +61,7 @@ class Smoothed:
     Events are sorted by the atoms that they have, and each kind is smoothed in its other columns.
     """
 
-    def __init__(self, points: Floats, shares: Floats, atoms: list[Floats]) -> None:
+    def __init__(self, points: Floats, shares: Floats, atoms: list[Atoms]) -> None:
         self._points, self._shares, self._atoms = points, shares, atoms
         self._size = effective_size(shares)
         if self._size < MIN_EVENTS:
@@ -72,16 +90,16 @@ class Smoothed:
     def _coded(self, x: Floats) -> Indices:
         """For each column with atoms: which one, or −1."""
         codes = [
-            np.where(np.isin(column, atoms), np.searchsorted(atoms, column), -1)
+            atoms.codes(column)
             for column, atoms in zip(x.T, self._atoms, strict=True)
-            if len(atoms)
+            if len(atoms.values)
         ]
         return np.array(codes, np.intp).reshape(-1, len(x)).T
 
     def _within(self, code: Indices, rows: Any) -> LogDensity:
         """Of the columns that have no atom, for one kind; a rare kind borrows from the others."""
         if code.tobytes() not in self._parts:
-            is_free = np.array([not len(atoms) for atoms in self._atoms])
+            is_free = np.array([not len(atoms.values) for atoms in self._atoms])
             is_free[~is_free] = code < 0
             alike = (self._codes[:, code < 0] < 0).all(axis=1)
             enough = (r for r in (rows, alike) if _is_enough(self._shares[r]))
@@ -123,7 +141,9 @@ class _Histogram:
         cuts = np.searchsorted(np.cumsum(sizes), levels * sizes.sum()) + 1
         starts = np.unique(np.append(0, cuts[cuts < len(values)]))
         inner = (values[starts[1:] - 1] + values[starts[1:]]) / 2
-        self._edges = np.concatenate([values[:1], inner, values[-1:]])
+        grid = Grid.of(points[:, 0])
+        low, high = (values, values) if grid is None else grid.cells(values)
+        self._edges = np.concatenate([low[:1], inner, high[-1:]])
         self._lengths, self._rarest = np.diff(self._edges), 0.5 / size
         self._logs = np.log(np.add.reduceat(sums, starts).clip(self._rarest) / self._lengths)
         totals = np.add.reduceat(sizes, starts).clip(1e-300)
@@ -148,7 +168,7 @@ class _Neighbours:
         spread, rng = points.copy(), np.random.default_rng(0)
         for column in spread.T:  # rounded values would all be at no distance
             if (grid := Grid.of(column)) is not None:
-                column += grid.steps_at(column) * (rng.random(len(column)) - 0.5)
+                column[:] = rng.uniform(*grid.cells(column))
         self._tree = KDTree(spread / self._scales, balanced_tree=False)
         self._shares, self._rarest = shares, 0.5 / size
         self._count = int(min(max(size**0.3 * len(points) / size, 5), 200, len(points) - 2))
@@ -167,7 +187,7 @@ class _Neighbours:
 class Sliced:
     """Of the first column, in equally full slices of the second, interpolated between them."""
 
-    def __init__(self, points: Floats, shares: Floats, atoms: list[Floats]) -> None:
+    def __init__(self, points: Floats, shares: Floats, atoms: list[Atoms]) -> None:
         count = int(np.clip(effective_size(shares) // _EVENTS_PER_SLICE, 1, 50))
         parts = np.array_split(np.argsort(points[:, 1]), count)
         self._centres = np.array([np.median(points[rows, 1]) for rows in parts])

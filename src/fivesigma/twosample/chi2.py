@@ -9,9 +9,9 @@ from fivesigma.core import histograms
 from fivesigma.core.arrays import Floats
 from fivesigma.core.binning import Bins, BinsLike, find_bins
 from fivesigma.core.chi_square import chi2_result
-from fivesigma.core.conversion import is_histogram
 from fivesigma.core.errors import InputError
 from fivesigma.core.result import Result
+from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import RngLike
 from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.null.methods import Method
@@ -27,6 +27,7 @@ from fivesigma.twosample.pulls import (
 
 _TITLES = {ChiSquare: "Two-sample χ² test", LargestPull: "Largest-pull test"}
 _GAUSSIAN_ENTRIES = 1000
+_DEFAULT_BINS = 10
 
 Kind = type[ChiSquare] | type[LargestPull]
 
@@ -35,7 +36,7 @@ def chi2_test(
     a: Any,
     b: Any,
     *,
-    bins: BinsLike = 10,
+    bins: BinsLike | None = None,
     method: Method | None = None,
     exchangeable: bool = False,
     rng: RngLike = None,
@@ -43,10 +44,10 @@ def chi2_test(
 ) -> Result:
     """The two-sample χ², for events in any dimension or for two histograms.
 
-    `bins` is a total number of equal-population bins; or, for each column, a number of quantile
-    bins or an array of edges. Histograms (hist, boost-histogram, uproot) bring their own. Empty
-    bins are dropped, and the null is resampled where bins are sparse. The result has `ndf`,
-    `pulls` and `bin_bounds`. Other options are those of `energy_test`.
+    `bins` is a total number of equal-population bins, 10 by default; or, for each column, a number
+    of quantile bins or an array of edges. Histograms (hist, boost-histogram, uproot, numpy) bring
+    their own. Empty bins are dropped, and the null is resampled where bins are sparse. The result
+    has `ndf`, `pulls` and `bin_bounds`. Other options are those of `energy_test`.
 
     >>> result = chi2_test([0] * 30 + [2] * 70, [0] * 50 + [2] * 50, bins=[0, 1, 2, 3], rng=1)
     >>> round(result.statistic, 3), result.ndf
@@ -60,7 +61,7 @@ def largest_pull_test(
     a: Any,
     b: Any,
     *,
-    bins: BinsLike = 10,
+    bins: BinsLike | None = None,
     method: Method | None = None,
     exchangeable: bool = False,
     rng: RngLike = None,
@@ -82,14 +83,17 @@ def _test(
     kind: Kind,
     a: Any,
     b: Any,
-    bins: BinsLike,
+    bins: BinsLike | None,
     method: Method | None,
     exchangeable: bool,
     rng: RngLike,
 ) -> Result:
-    if is_histogram(a) or is_histogram(b):
-        sides = histograms.contents(a, "a"), histograms.contents(b, "b")
-        bounds = histograms.shared_bounds(a, b)
+    if histograms.is_binned(a) or histograms.is_binned(b):
+        pair = histograms.as_histogram(a, "a"), histograms.as_histogram(b, "b")
+        sides = [(each.sums, each.squares) for each in pair]
+        bounds = histograms.shared_bounds(*pair)
+        if not all(each.sums.any() for each in pair):
+            raise InputError("a histogram is empty; fill it first.")
         if sum(histograms.entries(*side).sum() for side in sides) > histograms.MAX_ENTRIES:
             return replace(_gaussian_bins(kind, *sides), bin_bounds=bounds)
         first, second = (histograms.as_events(*side) for side in sides)
@@ -98,6 +102,9 @@ def _test(
         centres = np.nan_to_num(bounds.mean(axis=2)).T[:, cells]
         return _of_bins(kind, call, Bins(cells, bounds, sides[0][0].shape), centres, {})
     call = Call.checked(a, b, method, exchangeable, rng)
+    if bins is None:
+        _check_not_counts(call.a, call.b)
+        bins = _DEFAULT_BINS
     if hasattr(bins, "tolist"):  # arrays, Series and numpy's numbers
         bins = bins.tolist()
     points = np.hstack([call.a.values.T, call.b.values.T])
@@ -116,6 +123,18 @@ def _test(
     listed = bins if np.isscalar(bins) else [np.asarray(axis).tolist() for axis in bins]  # type: ignore[union-attr]
     result = _of_bins(kind, call, found, points, {"bins": listed})
     return replace(result, notes=(*notes, *result.notes))
+
+
+def _check_not_counts(a: Sample, b: Sample) -> None:
+    """A histogram's contents would pass for a few events, and give a p-value of nothing."""
+    if a.values.shape == b.values.shape and len(a) <= 500 and a.columns is None:
+        values = np.concatenate([a.values, b.values])
+        is_counts = values.min() >= 0 and not np.any(values % 1)
+        if is_counts and len(np.unique(values)) > 0.3 * values.size:
+            raise InputError(
+                "these look like the counts in some bins; give each as (counts, edges). If they "
+                "are events, give bins."
+            )
 
 
 def _of_bins(
