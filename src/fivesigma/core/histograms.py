@@ -43,8 +43,8 @@ def as_histogram(data: Any, name: str) -> Histogram:
         raise InputError(f"sample {name} is no histogram, but the other is; give two of a kind.")
     if not is_histogram(data):
         return _from_numpy(data)
-    # uproot gives a bin's ends as an array.
-    axes = [[tuple(x) if np.ndim(x) else x for x in axis] for axis in data.axes]
+    # Iterating over uproot's axes would give each bin's ends as an array, not a tuple.
+    axes = [[axis[k] for k in range(len(axis))] for axis in data.axes]
     return Histogram(*_contents(data, name), axes)
 
 

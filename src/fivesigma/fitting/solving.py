@@ -130,9 +130,10 @@ def _is_measured(problem: Problem, found: Minimum, covariance: Floats) -> bool:
     correlations = covariance[np.ix_(problem.is_free, problem.is_free)] / np.outer(errors, errors)
     with np.errstate(all="ignore"):
         for step in np.diag(100 * problem.steps)[problem.is_free]:
-            moved = ((found.theta + sign * step).clip(*problem.limits.T) for sign in (1, -1))
-            rises = [abs(cost(theta) - found.value) for theta in moved]  # 0.01, if all is well
-            if max(rises) < 1e-4 or (min(rises) > 2):
+            ends = [(found.theta + sign * step).clip(*problem.limits.T) for sign in (1, -1)]
+            rises = [abs(cost(theta) - found.value) for theta in ends]  # 0.01, if all is well
+            is_clipped = not np.allclose(ends[0] - ends[1], 2 * step, 0.5, 0)
+            if max(rises) < 1e-4 or min(rises) > 2 or (min(rises) < 1e-7 and not is_clipped):
                 return False
     if np.linalg.eigvalsh(correlations)[0] > _SUSPECT:
         return True
