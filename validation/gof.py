@@ -35,8 +35,8 @@ def by_toys(name, test, events, is_fitted):
     return is_fitted and name == "Dalitz" and events < 360
 
 
-def pvalues(data, model, direct, tossed, rng):
-    found = {test: fs.gof_test(data, model, test=test, rng=rng) for test in direct}
+def pvalues(data, model, direct, tossed, rng, method=None):
+    found = {test: fs.gof_test(data, model, test=test, method=method, rng=rng) for test in direct}
     assert not any("toys" in result.null for result in found.values())
     if tossed:
         joint = fs.gof_test(data, model, test=tossed, method=FEW_TOYS, rng=rng)

@@ -17,7 +17,9 @@ def _toy(without, events, rng):
     model, truth = fs.datasets.dalitz_model(without=without), fs.datasets.dalitz_model()
     data, fit, failures = fitted_toy(model, truth, events, rng)
     tossed = [test for test in TESTS if by_toys("Dalitz", test, events, True)]
-    found = pvalues(data, fit, [t for t in TESTS if t not in tossed], tossed, rng)[: len(TESTS)]
+    # The default would go on into far tails, which a rate at 5% does not need.
+    direct = [test for test in TESTS if test not in tossed]
+    found = pvalues(data, fit, direct, tossed, rng, fs.Asymptotic())[: len(TESTS)]
     local = np.nan
     if events <= 1000:  # it sums all pairs
         method = FEW_TOYS if "energy" in tossed else fs.Permutation(99)

@@ -145,11 +145,12 @@ def test_single_and_double_precision_agree_on_ties(rng):
 def test_columns_that_make_the_weights_are_left_out(pair, tmp_path):
     a, b = pair[0].assign(w=1.0, pu=1.0), pair[1].assign(w=pair[0].pt, pu=np.cos(pair[0].eta / 9))
     b.to_csv(tmp_path / "b.csv")
-    notes = fs.compare(a, fs.read(tmp_path / "b.csv", weights="w * pu"), rng=1).notes
+    quick = {"method": fs.Multiplier(19), "rng": 1}
+    notes = fs.compare(a, fs.read(tmp_path / "b.csv", weights="w * pu"), **quick).notes
     assert "Left out (used for weights or groups): w, pu." in notes
     assert (
         "Left out (used for weights or groups): w."
-        in fs.compare(a, fs.Sample(b, weights=b.w)).notes
+        in fs.compare(a, fs.Sample(b, weights=b.w), **quick).notes
     )
 
 
