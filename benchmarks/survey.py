@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 from scipy import stats
@@ -29,7 +30,7 @@ def _pair(kind, n):
 
 
 def _two_sample(call, kind):
-    return lambda n: lambda pair=_pair(kind, n): call(*pair)  # noqa: B008
+    return lambda n: partial(call, *_pair(kind, n))
 
 
 def _fitted(n):
@@ -39,7 +40,7 @@ def _fitted(n):
 
 
 def _after_fit(call):
-    return lambda n: lambda pair=_fitted(n): call(*pair)  # noqa: B008
+    return lambda n: partial(call, *_fitted(n))
 
 
 def _seeded(call, **options):

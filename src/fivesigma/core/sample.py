@@ -159,12 +159,9 @@ def _by_name(
 ) -> tuple[Any, Sequence[str] | None, Any, Any]:
     """The arguments of `Sample`, with every name looked up in the table."""
     keys = events.columns if isinstance(events, Sample) else column_keys(events)
-    is_numbered = keys is not None and all(isinstance(key, int) for key in keys)
-    if keys is None or (
-        is_numbered
-        and columns is not None
-        and all(isinstance(x, str) and not x.isdecimal() for x in columns)
-    ):
+    is_numbered = all(isinstance(key, int) for key in keys or ())
+    gives_names = bool(columns) and not any(str(name).isdecimal() for name in columns or ())
+    if keys is None or (is_numbered and gives_names):
         if not (isinstance(weights, str) or isinstance(groups, str)):
             return events, columns, weights, groups
         events, columns = Sample(events, columns=columns), None
@@ -179,12 +176,8 @@ def _by_name(
     check_names(tuple(map(str, names)), len(names))
     chosen = {str(name): column(name) for name in names}
     weights, groups = (column(x) if isinstance(x, str) else x for x in (weights, groups))
-    return (
-        events.with_columns(chosen) if isinstance(events, Sample) else chosen,
-        None,
-        weights,
-        groups,
-    )
+    picked = events.with_columns(chosen) if isinstance(events, Sample) else chosen
+    return picked, None, weights, groups
 
 
 def with_history(

@@ -34,9 +34,8 @@ def solved(given: Problem, start: Floats, may_restart: bool = True) -> Fit:
     if is_pressed.any():  # the others' convergence is judged with these out of the way
         found = replace(problem, cost=found.cost).fixing(is_pressed | idle).by_minuit(found.theta)
     covariance, cost = found.covariance, found.cost
-    measured = replace(problem, cost=cost, curvature=curvature_of(covariance, found.theta)).fixing(
-        idle
-    )
+    curvature = curvature_of(covariance, found.theta)
+    measured = replace(problem, cost=cost, curvature=curvature).fixing(idle)
     problems = _problems(measured.fixing(is_pressed), found, covariance)
     if is_pressed.any() and not problems:
         covariance = expected_covariance(measured, found.theta)

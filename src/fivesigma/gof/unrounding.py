@@ -54,9 +54,10 @@ def unrounded(
 
 def _whole_steps(grid: Grid | None, limits: Floats) -> Floats:
     """A step that an edge divides holds all its events if they were cut after rounding, or none."""
+    if grid is None:
+        return limits
     narrowed = limits.copy()
-    for end, inwards in ((0, 1), (-1, -1)) if grid is not None else ():
-        assert grid is not None
+    for end, inwards in ((0, 1), (-1, -1)):
         value, count, beside = grid.values[end], grid.counts[end], grid.counts[end + inwards]
         outer, inner = (side[0] for side in grid.cells(np.array([value]))[::inwards])
         step, room = abs(inner - outer), (outer - limits[end]) * inwards

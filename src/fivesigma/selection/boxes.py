@@ -121,8 +121,7 @@ def _roundest(values: Floats, cut: float) -> float:
         return float(cut)
     for digits in range(1, 17):
         for near in (first, (first + last) / 2):
-            if last < (tried := float(f"{near:.{digits}g}")) <= first and (
-                first % 1 or not tried % 1
-            ):
+            tried = float(f"{near:.{digits}g}")
+            if last < tried <= first and (tried.is_integer() or not first.is_integer()):
                 return tried
     return first
