@@ -131,7 +131,7 @@ def _is_measured(problem: Problem, found: Minimum, covariance: Floats) -> bool:
         for step in np.diag(100 * problem.steps)[problem.is_free]:
             ends = [(found.theta + sign * step).clip(*problem.limits.T) for sign in (1, -1)]
             rises = [abs(cost(theta) - found.value) for theta in ends]  # 0.01, if all is well
-            is_clipped = not np.allclose(ends[0] - ends[1], 2 * step, 0.5, 0)
+            is_clipped = (ends[0] - ends[1]).max() < step.max()
             if max(rises) < 1e-4 or min(rises) > 2 or (min(rises) < 1e-7 and not is_clipped):
                 return False
     if np.linalg.eigvalsh(correlations)[0] > _SUSPECT:

@@ -9,7 +9,7 @@ from fivesigma.null.statistic import Operator, Statistic
 from fivesigma.pairs.engine import Engine
 from fivesigma.pairs.form import CentredForm
 from fivesigma.streaming.survey import Survey
-from fivesigma.twosample.operators import whole_operator
+from fivesigma.twosample.operators import shrunk_operator, whole_operator
 from fivesigma.twosample.setup import Setup
 
 
@@ -48,15 +48,14 @@ class Streamed(Statistic):
         raise NotImplementedError("streamed events cannot be relabelled")
 
     def operator(self, member: int, coarse: bool = False) -> Operator:
-        setup = self._setup
-        counts = np.array([len(setup.a), len(setup.b)])
-        units = ([each.count for each in self._surveys] / counts).repeat(counts)
-        whole = whole_operator(
-            CentredForm(setup.engines[member], setup.design.measure), setup.design
-        )
-        return replace(
-            whole, units=units, largest=whole.largest / units, noise=counts.sum() ** -0.5
-        )
+        setup, rng = self._setup, self._setup.seed.generator("thinning")
+        engine, design, counts = setup.engines[member], setup.design, (len(setup.a), len(setup.b))
+        part = shrunk_operator(engine, design, rng)
+        part = part or whole_operator(CentredForm(engine, design.measure), design)
+        # Each event stands for at least this many; the smaller sample decides the skewness.
+        ratio = min(each.count / n for each, n in zip(self._surveys, counts, strict=True))
+        units, largest = part.units * ratio, part.largest / ratio
+        return replace(part, units=units, largest=largest, noise=sum(counts) ** -0.5)
 
     def correlations(self) -> Floats:
         return self._setup.glance.correlations([engine.kernel for engine in self._setup.engines])
