@@ -33,8 +33,6 @@ _FEWEST_SPLITTING_STEPS = 15_000
 # Where fewer steps than this can be afforded, a bound past 5σ is given in place of splitting.
 _QUICK_SPLITTING_STEPS = 1_000_000
 _LOG_DISCOVERY = log_from_sigma(5.0)
-# Unasked, splitting gets this many times less work: twice the error is still only 0.05σ.
-_UNASKED = 4
 _SHOWN_DRAWS = 1000
 _GOES_ON = "A far tail would take long with this many events; method=fs.Tilted(0.3) goes on."
 
@@ -148,4 +146,4 @@ def _further(
             tail = draws.extend(min(_needed(draws, rel_error), max_draws))
     if tail is None and asked_error is None and affordable < _FEWEST_SPLITTING_STEPS:
         tail = replace(draws.extend(max_draws), notes=(_GOES_ON,))
-    return tail or splitting_tail(scan, asked_error, max_draws // (1 if asked_error else _UNASKED))
+    return tail or splitting_tail(scan, asked_error, max_draws)
