@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,9 +31,6 @@ from fivesigma.fitting.sum import Sum
 from fivesigma.null.blocks import shard_notes
 from fivesigma.null.methods import Asymptotic, Tilted, Toys, check_method
 from fivesigma.null.spectral import LOG_BOUND
-
-if TYPE_CHECKING:
-    pass
 
 _REFITTED_VALUES = 3_000_000
 # An end of the range may be empty where this many events are expected: a chance of 3e-7.

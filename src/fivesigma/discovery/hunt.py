@@ -1,7 +1,7 @@
 """From the best peak's likelihood ratio to its global and local p-values."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from fivesigma.null.methods import Asymptotic, Tilted, Toys
 from fivesigma.null.spectral import LOG_BOUND, within_bound
 from fivesigma.null.statistic import Tail
 from fivesigma.null.toys import ToyRun
-
-if TYPE_CHECKING:
-    pass
 
 _FIRST_TOYS, _MORE_TOYS = 199, 999
 # Toys that must reach the data: to stop there, and to make more plain ones worth while.

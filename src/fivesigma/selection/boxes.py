@@ -3,16 +3,13 @@
 import math
 from collections.abc import Callable
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fivesigma.core.arrays import Array, Floats, Indices
 from fivesigma.core.sample import Sample
 from fivesigma.selection.regions import Acceptance, Cut
-
-if TYPE_CHECKING:
-    pass
 
 Merit = Callable[[Any, Any], Any]
 _LEVELS = 250

@@ -1,5 +1,6 @@
 """Signal or background, however it is known: as a density, a discrete law or a control sample."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -42,7 +43,7 @@ class Conditional:
     given: Any = None
 
 
-class Population:
+class Population(ABC):
     """`points` and `shares` stand for it in sums. They are exact, unless it has a `sample`."""
 
     sample: Sample | None = None
@@ -51,16 +52,16 @@ class Population:
     dimensions: int
 
     @cached_property
-    def weighted_points(self) -> tuple[Floats, Floats]:
-        raise NotImplementedError
+    @abstractmethod
+    def weighted_points(self) -> tuple[Floats, Floats]: ...
 
     @property
     def nodes(self) -> tuple[Floats, Floats]:
         """Fewer, where a smooth function is to be averaged."""
         return self.weighted_points
 
-    def log_density(self, points: Floats) -> Floats:
-        raise NotImplementedError
+    @abstractmethod
+    def log_density(self, points: Floats) -> Floats: ...
 
     def density(self, points: Floats) -> Floats:
         return np.exp(self.log_density(points))
