@@ -3,29 +3,15 @@
 import argparse
 import sys
 from importlib import import_module
+from pathlib import Path
 
 from validation.harness import Table
 
-STUDIES = (
-    "accuracy",
-    "nulls",
-    "rule",
-    "tails",
-    "weights",
-    "weighted_tails",
-    "maps",
-    "power",
-    "other_tests",
-    "checks",
-    "cp_violation",
-    "fits",
-    "gof",
-    "williams",
-    "spatstat",
-    "intervals",
-    "discovery",
-    "selection",
-)
+STUDIES = [
+    path.stem
+    for path in sorted(Path(__file__).parent.glob("[!_]*.py"))
+    if "\ndef run(" in path.read_text(encoding="utf-8")
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m validation", description=__doc__)

@@ -21,7 +21,8 @@ def _use_one_thread():
 
 @cache
 def _pool():
-    return ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=_use_one_thread)
+    workers = int(os.environ.get("OMP_NUM_THREADS", 0)) or None
+    return ProcessPoolExecutor(workers, get_context("spawn"), initializer=_use_one_thread)
 
 
 def parallel(function, items):
