@@ -4,6 +4,7 @@ import pytest
 import uproot
 
 import fivesigma as fs
+from fivesigma.io.reading import read_columns
 
 TABLE = {
     "pt": np.array([1.0, 3.0, 5.0, 9.0]),
@@ -57,6 +58,13 @@ def test_mistakes_name_the_remedy(path):
         fs.read(path, cut="pt > 99")
     with pytest.raises(fs.InputError, match=r"'log\(n\)' has 1 NaN"):
         fs.read(path, columns=["log(n)"])
+
+
+def test_columns_come_unchecked(path):
+    selected = read_columns(path, columns=["log(n)", "pt"], cut="pt < 9", weights="sw", groups="n")
+    assert selected.table["log(n)"].tolist() == [-np.inf, 0, np.log(200)]
+    assert (selected.weights.tolist(), selected.groups.tolist()) == ([1, 2, -1], [0, 1, 200])
+    assert selected.sample(drop_nonfinite=True).dropped == 1
 
 
 def test_a_truncated_file_is_refused(path):

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -18,6 +19,32 @@ from fivesigma.io.source import Kind, Source
 
 _LISTED_NAMES = 25
 _TOO_MANY = "name fewer columns, add a cut, or use fs.stream_test (--stream)"
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What was selected from some files, before `Sample` checks it."""
+
+    table: Mapping[str, Array]  # a missing number is NaN, and missing text is ""
+    weights: Array | None
+    groups: Array | None
+    has_names: bool
+    cut: Conditions
+    weighted_by: tuple[str, ...]
+    origin: str  # the files, for messages
+
+    def sample(self, drop_nonfinite: bool = False) -> Sample:
+        is_plain = not self.has_names and not any(map(is_text, self.table.values()))
+        try:
+            sample = Sample(
+                np.stack(list(self.table.values())).T if is_plain else self.table,
+                weights=self.weights,
+                groups=self.groups,
+                drop_nonfinite=drop_nonfinite,
+            )
+        except InputError as error:
+            raise InputError(f"{self.origin}: {error}") from None
+        return with_history(sample, sample.dropped, self.cut, self.weighted_by)
 
 
 def read(
@@ -40,6 +67,19 @@ def read(
         groups: The column, or columns such as ["run", "event"], that identify an event.
         drop_nonfinite: Drop and count events with NaN or inf, which are otherwise an error.
     """
+    selected = read_columns(paths, columns=columns, cut=cut, weights=weights, groups=groups)
+    return selected.sample(drop_nonfinite)
+
+
+def read_columns(
+    paths: PathsLike,
+    *,
+    columns: str | Sequence[str | int] | None = None,
+    cut: str | None = None,
+    weights: str | None = None,
+    groups: str | Sequence[str] | None = None,
+) -> Columns:
+    """The arguments are those of `read`."""
     files = find_files(paths)
     wanted = None if columns is None else listed_names(columns)
     ids = [] if groups is None else listed_names(groups)
@@ -67,7 +107,7 @@ def read(
                     weighted_by = tuple(expression(weights, source.kinds).columns)
                 if cut is not None:
                     selection = expression(cut, source.kinds).conditions
-    where = files[0].path if len(files) == 1 else f"{files[0].path} and {len(files) - 1} more"
+    where = f"{files[0].path}" + f" and {len(files) - 1} more" * (len(files) > 1)
     if not any(len(part[0]) for part in parts):
         problem = f"the cut {cut!r} leaves none of its {total:,} events; loosen it"
         raise InputError(f"{where}: {problem if total else 'there are no events'}.")
@@ -75,19 +115,17 @@ def read(
     by_output = list(zip(*parts, strict=True))
     parts.clear()
     table = {name: np.concatenate(by_output.pop(0)) for name in wanted}
-    is_plain = not has_names and not any(map(is_text, table.values()))
-    try:
-        if len(table) < len(wanted):
-            raise InputError(f"a column is named twice in {wanted}.")
-        sample = Sample(
-            np.stack(list(table.values())).T if is_plain else table,
-            weights=None if weights is None else np.concatenate(by_output.pop(0)),
-            groups=_joined_ids([np.concatenate([*map(_exact, chunks)]) for chunks in by_output]),
-            drop_nonfinite=drop_nonfinite,
-        )
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from None
-    return with_history(sample, sample.dropped, selection, weighted_by)
+    if len(table) < len(wanted):
+        raise InputError(f"{where}: a column is named twice in {wanted}.")
+    return Columns(
+        table,
+        None if weights is None else np.concatenate(by_output.pop(0)),
+        _joined_ids([np.concatenate([*map(_exact, chunks)]) for chunks in by_output]),
+        has_names,
+        selection,
+        weighted_by,
+        where,
+    )
 
 
 def expression(text: str, kinds: Mapping[str, Kind]) -> Expression:
