@@ -1,6 +1,7 @@
 """What the commands that test share: their workers, and how they report."""
 
 import shlex
+import signal
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -26,18 +27,29 @@ def executor_for(options: Namespace) -> Iterator[ExecutorLike]:
     if options.workers is not None and options.scheduler is not None:
         raise InputError("give --workers or --scheduler, not both.")
     if options.workers is not None:
-        from concurrent.futures import ProcessPoolExecutor
-        from multiprocessing import get_context
-
-        with ProcessPoolExecutor(
-            whole_number("--workers", options.workers, 1, _MAX_WORKERS), get_context("spawn")
-        ) as pool:
+        with _processes(whole_number("--workers", options.workers, 1, _MAX_WORKERS)) as pool:
             yield pool
     elif options.scheduler is not None:
         with _client(options.scheduler) as client:
             yield client
     else:
         yield None
+
+
+@contextmanager
+def _processes(count: int) -> Iterator[ExecutorLike]:
+    """Ctrl-C is left to this process, which then does not wait for the tasks that are running."""
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import active_children, get_context
+
+    others, deaf = set(active_children()), (signal.SIGINT, signal.SIG_IGN)
+    with ProcessPoolExecutor(count, get_context("spawn"), signal.signal, deaf) as pool:
+        try:
+            yield pool
+        except KeyboardInterrupt:
+            for worker in set(active_children()) - others:
+                worker.terminate()
+            raise
 
 
 def _client(address: str) -> Any:
@@ -67,6 +79,13 @@ def printed(result: Outcome, options: Namespace, notes: Sequence[str] = ()) -> O
 
 
 def status(result: Any, options: Namespace) -> int:
-    return (
-        SIGNIFICANT if options.fail_above is not None and result.sigma > options.fail_above else 0
-    )
+    if options.fail_above is None:
+        return 0
+    if result.sigma > options.fail_above:
+        return SIGNIFICANT
+    if result.is_bound:
+        raise InputError(
+            f"p is only a bound, which cannot decide --fail-above {options.fail_above:g}; take "
+            "more draws or --method tilted, or lower the threshold."
+        )
+    return 0
