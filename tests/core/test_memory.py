@@ -25,3 +25,40 @@ def test_what_cannot_fit_is_refused_with_its_remedy(remedy, monkeypatch, tmp_pat
 
 def test_this_machine_has_a_plausible_memory():
     assert memory.total_memory() > 1e8
+
+
+JOB = "slurm/uid_1/job_2"
+# What /proc/self/cgroup says, the files under /sys/fs/cgroup, and the environment.
+LIMITS = {
+    "container": ("0::/", {"memory.max": 2**26}, {}),
+    "version 1 container": ("4:memory:/docker/ab", {"memory/memory.limit_in_bytes": 2**26}, {}),
+    "version 1 job": (
+        f"5:cpu,cpuacct:/other\n4:memory:/{JOB}/step_0",
+        {
+            "memory/memory.limit_in_bytes": 2**63 - 4096,
+            f"memory/{JOB}/memory.limit_in_bytes": 2**26,
+        },
+        {},
+    ),
+    "version 2 job": (
+        f"0::/{JOB}/task_0",
+        {f"{JOB}/task_0/memory.max": "max", f"{JOB}/memory.max": 2**26},
+        {},
+    ),
+    "--mem": ("", {}, {"MEM_PER_NODE": "64"}),
+    "--mem-per-cpu": ("", {}, {"MEM_PER_CPU": "16", "CPUS_ON_NODE": "4"}),
+    "--mem=0": ("0::/", {"memory.max": 2**26}, {"MEM_PER_NODE": "0"}),
+}
+
+
+@pytest.mark.parametrize("name", LIMITS)
+def test_limits_of_containers_and_batch_jobs_are_honoured(name, monkeypatch, tmp_path):
+    memberships, files, variables = LIMITS[name]
+    for path, text in {"own": memberships, **files}.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(f"{text}\n")
+    for variable, value in variables.items():
+        monkeypatch.setenv(f"SLURM_{variable}", value)
+    monkeypatch.setattr(memory, "_MEMBERSHIPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+    assert memory.total_memory.__wrapped__() == 2**26

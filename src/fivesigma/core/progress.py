@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from multiprocessing import parent_process
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ DELAY_SECONDS = 1.0
 
 
 def _is_watched() -> bool:
-    if threading.current_thread() is not threading.main_thread():
+    if threading.current_thread() is not threading.main_thread() or parent_process() is not None:
         return False
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 

@@ -90,8 +90,13 @@ def _in_order(submit: Callable[[Item], Any], items: Sequence[Item]) -> Iterator[
 
 
 def _alone(job: Callable[[Item], Output], item: Item) -> Output:
-    with one_thread():
-        return job(item)
+    """A forked worker has a copy of the executor, on which nothing that it submits would run."""
+    token = _current.set(None)
+    try:
+        with one_thread():
+            return job(item)
+    finally:
+        _current.reset(token)
 
 
 def _run(key: str, payload: bytes | None, item: Any) -> tuple[bool, Any]:

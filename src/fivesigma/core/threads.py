@@ -1,12 +1,13 @@
 """Spreading small tasks over the cores, with results in a fixed order."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -34,13 +35,17 @@ def _libraries() -> Any:
     return ThreadpoolController()
 
 
+@lru_cache(1)
+def _openmp(modules: int) -> Any:
+    """Finding the libraries is slow, so it is repeated only when more modules have been loaded."""
+    return ThreadpoolController().select(user_api="openmp")
+
+
 class _SerialBlas:
     """Holds BLAS to one thread while any caller is inside: its idle threads spin against ours."""
 
     def __init__(self) -> None:
         self.reset()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self.reset)
 
     def reset(self) -> None:
         self._lock = threading.Lock()
@@ -62,17 +67,30 @@ class _SerialBlas:
 _serial_blas = _SerialBlas()
 
 
+def _forget_threads() -> None:
+    """A forked child has its parent's pool, but none of the threads that would run its tasks."""
+    _this_thread.pool = None
+    _serial_blas.reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
+
+
 def _mark_as_worker(abandoned: threading.Event) -> None:
     _this_thread.abandoned = abandoned
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """For a task on someone else's worker, beside which others run."""
+    """For a task on someone else's worker, beside which others run.
+
+    That holds OpenMP too, whose GNU runtime hangs if it spreads out after a fork.
+    """
     before = getattr(_this_thread, "abandoned", None)
     _this_thread.abandoned = threading.Event()
     try:
-        with _serial_blas:
+        with foreign_threads():
             yield
     finally:
         _this_thread.abandoned = before
@@ -82,10 +100,7 @@ def one_thread() -> Iterator[None]:
 def foreign_threads() -> Iterator[None]:
     """For another library's OpenMP, which must not spread out on a worker, nor its BLAS at all."""
     is_worker = getattr(_this_thread, "abandoned", None) is not None
-    with (
-        _serial_blas,
-        ThreadpoolController().limit(limits=1 if is_worker else None, user_api="openmp"),
-    ):
+    with _serial_blas, _openmp(len(sys.modules)).limit(limits=1 if is_worker else None):
         yield
 
 

@@ -11,6 +11,7 @@ from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.errors import InputError
 from fivesigma.core.rounding import Grid, is_spike
 from fivesigma.core.sample import effective_size
+from fivesigma.core.threads import thread_count
 from fivesigma.gof.ripley import unit_ball
 from fivesigma.pairs.metric import metric_space
 
@@ -175,7 +176,8 @@ class _Neighbours:
 
     def __call__(self, x: Floats) -> Floats:
         count, dimensions = self._count, x.shape[1]
-        distances, rows = map(np.asarray, self._tree.query(x / self._scales, count + 2, workers=-1))
+        found = self._tree.query(x / self._scales, count + 2, workers=thread_count())
+        distances, rows = map(np.asarray, found)
         # An event of the sample must not count itself.
         first = (distances[:, 0] == 0).astype(int)
         kept = np.take_along_axis(self._shares[rows], first[:, None] + np.arange(count), 1)
