@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -14,14 +14,21 @@ from fivesigma.core.progress import progress
 from fivesigma.core.result import Result
 from fivesigma.core.seeds import RngLike
 from fivesigma.core.spreading import ExecutorLike, running_on
-from fivesigma.null.methods import Method, Multiplier, Permutation
+from fivesigma.null.labels import Relabelling
+from fivesigma.null.methods import Method, Multiplier, Permutation, Sampled
 from fivesigma.null.solve import solve
 from fivesigma.null.statistic import Statistic
 from fivesigma.twosample.call import Call
 from fivesigma.twosample.design import Design
+from fivesigma.twosample.sides import Alternative, doubled, natural_alternative
 
 _VALUES_PER_CHUNK = 1 << 17
 _PILOT_DRAWS = 16
+_MEANINGS = {
+    "two-sided": "Both tails count: p is twice the smaller one.",
+    "greater": "Only large values count, as for a distance.",
+    "less": "Only small values count, as for a measure of likeness.",
+}
 
 
 def permutation_test(
@@ -29,35 +36,65 @@ def permutation_test(
     b: Any,
     statistic: Callable[..., Any],
     *,
+    alternative: Alternative | None = None,
     method: Method | None = None,
     exchangeable: bool = False,
     rng: RngLike = None,
     executor: ExecutorLike = None,
 ) -> Result:
-    """Is `statistic(a, b)` larger than relabelling the events makes it?
+    """Is `statistic(a, b)` further out than relabelling the events makes it?
 
     The function gets two arrays, (n,) for one variable and else (n, D), and returns one number
-    that ignores the order of the rows. Large values reject: for a two-sided test, return an
-    absolute value. Groups are relabelled whole. Weighted events need `exchangeable=True`, and
-    the function then also gets `weights_a` and `weights_b` by name.
+    that ignores the order of the rows. Groups are relabelled whole. Weighted events need
+    `exchangeable=True`, and the function then also gets `weights_a` and `weights_b` by name.
 
-    >>> permutation_test([0.1, 0.2, 0.3], [0.3, 0.2, 0.1], lambda x, y: x.sum() - y.sum()).pvalue
-    0.7
+    `alternative` is scipy's: "two-sided", "greater" or "less". By default both tails count, unless
+    the statistic is a distance, which is least for a sample against itself, or a likeness, which
+    is greatest there.
+
+    >>> permutation_test([1, 2, 3], [4, 5, 6], lambda x, y: x.mean() - y.mean()).pvalue
+    0.1
     """
+    if alternative is not None and alternative not in get_args(Alternative):
+        raise InputError(
+            f"alternative={alternative!r} is unknown; use 'two-sided', 'greater' or 'less'."
+        )
     call = Call.checked(a, b, method, exchangeable, rng)
     if isinstance(method, Multiplier):
         raise InputError("a statistic of your own cannot have its signs flipped; use Permutation.")
     with running_on(executor):
         design = replace(call, method=Permutation()).design(None)
         function = UserStatistic(statistic)
-        verdict = solve(_Relabelled(function, call, design), method, call.seed)
-    return call.result("Permutation test", design, verdict, {"statistic": function.name})
+        relabelled = _Relabelled(function, call, design, alternative)
+        verdict = solve(relabelled, method, call.seed)
+    tail, sign, side = verdict.tail, relabelled.sign, relabelled.alternative
+    if side == "two-sided":
+        tail = doubled(tail, verdict.null_distribution, sign * relabelled.value + relabelled.tie)
+    verdict = replace(
+        verdict,
+        tail=tail,
+        observed=np.array([relabelled.value]),
+        null_distribution=sign * verdict.null_distribution,
+    )
+    settings = {"statistic": function.name, "alternative": side}
+    notes = (_MEANINGS[side],) if alternative is None else ()
+    return call.result("Permutation test", design, verdict, settings, notes)
+
+
+class _BothTails(Relabelling):
+    """So that the count in a checkpoint is not taken for the whole p-value."""
+
+    name = "two-sided permutation"
 
 
 class _Relabelled(Statistic):
+    """The user's statistic, turned so that the tail to be counted is the upper one."""
+
     drawn_up_to = 1  # the function may be slow: start with few draws
 
-    def __init__(self, function: UserStatistic, call: Call, design: Design) -> None:
+    def __init__(
+        self, function: UserStatistic, call: Call, design: Design, alternative: Alternative | None
+    ) -> None:
         self._function, self._design, self._seed = function, design, call.seed
         self.labels = design.labels
         events = np.concatenate([call.a.values, call.b.values])
@@ -65,7 +102,20 @@ class _Relabelled(Statistic):
         self._weights = None
         if any(s.weights is not None and np.ptp(s.weights) > 0 for s in (call.a, call.b)):
             self._weights = np.concatenate([s.shares * len(s) for s in (call.a, call.b)])
-        self.cost = 2e5 + 10.0 * events.size
+        self.cost, self.sign = 2e5 + 10.0 * events.size, 1
+        self.value = self._value(*self._split(self.labels.observed[None])[0])
+        pilot = self.evaluate(self.labels.draw(self._seed.key("pilot"), slice(0, _PILOT_DRAWS)))
+        self.tie, middle = self._rounding(pilot), float(np.median(pilot))
+        size, rng = min(len(call.a), len(call.b)), self._seed.generator("sides")
+        self.alternative = alternative or natural_alternative(
+            self._value, len(events), size, self.tie, rng
+        )
+        if self.alternative == "two-sided":
+            self.labels = _BothTails(self.labels.observed)
+        if self.alternative == "less" or (self.alternative == "two-sided" and self.value < middle):
+            self.sign = -1
+        if not isinstance(call.method, Sampled):  # splitting tells levels apart by their ratio
+            self.offset = self.sign * middle
 
     @property
     def batch(self) -> int:
@@ -93,23 +143,25 @@ class _Relabelled(Statistic):
             for part in slices(len(states), _VALUES_PER_CHUNK // len(self._events) + 1):
                 values += [self._value(*sides) for sides in self._split(states[part])]
                 advance(part.stop - part.start)
-        return np.array(values)[:, None]
+        return np.asarray(self.sign * np.array(values)[:, None] - self.offset)
 
     def tolerance(self) -> Floats:
+        return np.array([self.tie])
+
+    def _rounding(self, pilot: Floats) -> float:
         """Measured: how far the value moves when only the order of its terms changes."""
-        value, rng = self.observed()[0], self._seed.generator("order")
+        value, rng = self.value, self._seed.generator("order")
         ((in_a, in_b),) = self._split(self.labels.observed[None])
         noise = max(
             abs(self._value(rng.permutation(in_a), rng.permutation(in_b)) - value) for _ in range(4)
         )
-        pilot = self.evaluate(self.labels.draw(self._seed.key("pilot"), slice(0, _PILOT_DRAWS)))
         size = abs(value) + np.abs(pilot).max()
         if noise > 1e-3 * size + 1e-12 * np.abs(self._events).sum():
             raise InputError(
                 f"statistic {self._function.name} changes with the order of the rows, or is "
                 "random; a permutation test needs one that depends on the two sets alone."
             )
-        return np.array([10 * noise + 1e-13 * size])
+        return float(10 * noise + 1e-13 * size)
 
 
 @jit
