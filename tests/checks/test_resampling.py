@@ -49,3 +49,41 @@ def test_a_constant_sample_has_no_error():
     result = fs.bootstrap(np.ones(20), np.mean, rng=1)
     assert (result.error, result.bca) == (0, (1, 1))
     assert "may not cover" in repr(result)
+
+
+def _ratio(x, y):
+    return x.mean() / y.mean()
+
+
+@pytest.mark.parametrize(("paired", "size"), [(False, 25), (False, 60), (True, 60)])
+def test_several_samples_against_scipy(paired, size, rng):
+    x = rng.exponential(size=60)
+    y = x[:size] + rng.exponential(size=size)
+    result = fs.bootstrap((x, y), _ratio, paired=paired, n=9999, cl=0.9, rng=rng)
+    expected = stats.bootstrap((x, y), _ratio, paired=paired, confidence_level=0.9, rng=rng)
+    assert result.statistic == _ratio(x, y)
+    assert result.error == pytest.approx(expected.standard_error, rel=0.05)
+    assert result.bca == pytest.approx(expected.confidence_interval, abs=0.2 * result.error)
+
+
+def test_a_sequence_is_samples_or_rows_as_the_function_asks(rng):
+    x, y = rng.normal(size=(2, 30))
+
+    def error(data, statistic):
+        return fs.bootstrap(data, statistic, n=99, rng=1).error
+
+    assert error((x,), np.mean) == error([x], np.mean) == error(x, np.mean)
+    assert error([list(x), list(y)], _ratio) == error((x, y), _ratio)
+    assert error(list(zip(x, y, strict=True)), np.mean) == error(np.c_[x, y], np.mean)
+    with pytest.raises(fs.InputError, match="same rows"):
+        fs.bootstrap((x, y[1:]), _ratio, paired=True)
+
+
+def test_weights_and_shared_ids_follow_their_samples(rng):
+    x, weights = rng.random((2, 40))
+    a, b = (fs.Sample(x[::k], weights=weights[::k], groups=np.arange(40)[::k]) for k in (1, -1))
+
+    def gap(x, y, weights_a, weights_b):
+        return x @ weights_a - y @ weights_b
+
+    assert fs.bootstrap((a, b), gap, n=99, rng=rng).error < 1e-12

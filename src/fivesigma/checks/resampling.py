@@ -2,26 +2,24 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
+from fivesigma.checks.units import Units
 from fivesigma.core.arrays import Floats, Indices, slices
 from fivesigma.core.errors import InputError, fraction, whole_number
-from fivesigma.core.functions import UserStatistic
+from fivesigma.core.functions import UserStatistic, parameters
 from fivesigma.core.pairing import checked_sample
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.core.tables import Rows, Tabulated
-from fivesigma.core.threads import threaded_map
 from fivesigma.null.blocks import run_blocks
 from fivesigma.null.checkpoint import Block
 
-_ROWS_PER_TASK = 1 << 17
-# With more units than this, the jackknife leaves out random blocks, which gives the same skewness.
-_JACKKNIFE_BLOCKS = 400
 _DRAWS_PER_BLOCK = 250
 _MAX_DRAWS = 10_000_000
 
@@ -70,6 +68,7 @@ def bootstrap(
     a: Any,
     statistic: Callable[..., Any],
     *,
+    paired: bool = False,
     n: int = 1999,
     cl: float = 0.6827,
     rng: RngLike = None,
@@ -81,26 +80,31 @@ def bootstrap(
     Events must be independent, so groups are redrawn whole. The statistic should be smooth in
     the events: a maximum is not. Efron, J. Amer. Statist. Assoc. 82 (1987) 171.
 
+    As in scipy, a tuple `(x, y, ...)` holds several samples, for `statistic(x, y, ...)`. Each is
+    redrawn by itself, unless they are `paired` row by row. Their weights come as `weights_a`,
+    `weights_b`, and so on.
+
     >>> result = bootstrap(np.arange(100), np.mean, rng=1)
     >>> round(result.error), result.bca.lower < 49.5 < result.bca.upper
     (3, True)
     """
     count, seed = whole_number("n", n, 20, _MAX_DRAWS), Seed.of(rng)
     cl = fraction("cl", cl)
-    resampler = _Resampler(checked_sample(a, "a"), UserStatistic(statistic))
-    estimate = resampler.value(np.arange(resampler.size))
+    function, samples = UserStatistic(statistic), _samples(a, statistic)
+    evaluator, units = _Evaluator(samples, function), Units(samples, bool(paired))
+    estimate = evaluator.value([np.arange(len(sample)) for sample in samples])
 
     def job(part: slice) -> Block:
-        values = resampler.values(resampler.redrawn(part, seed), estimate.shape)
+        values = evaluator.values(units.redrawn(part, seed), estimate.shape)
         return Block(part.start, part.stop, values)
 
     with running_on(executor):
         parts = run_blocks(job, slices(count, _DRAWS_PER_BLOCK), "Resampling")
     draws = np.concatenate([part.values for part in parts])
     tails = np.array([1 - cl, 1 + cl]) / 2
-    blocks = min(resampler.units, _JACKKNIFE_BLOCKS)
-    jackknife = resampler.values(resampler.thinned(blocks, seed), estimate.shape)
-    flat = (array.reshape(len(array), -1).T for array in (draws, jackknife))
+    jackknives = (evaluator.values(units.thinned(s, seed), estimate.shape) for s in units.strata)
+    influence = np.concatenate([(x.mean(axis=0) - x) * (1 - 1 / len(x)) for x in jackknives])
+    flat = (array.reshape(len(array), -1).T for array in (draws, influence))
     bca = np.array(
         [_bca(x, d, j, tails) for x, d, j in zip(estimate.ravel(), *flat, strict=True)]
     ).T
@@ -126,10 +130,9 @@ def bootstrap(
     )
 
 
-def _bca(estimate: float, draws: Floats, jackknife: Floats, tails: Floats) -> Floats:
+def _bca(estimate: float, draws: Floats, influence: Floats, tails: Floats) -> Floats:
     below = ((draws < estimate).sum() + (draws <= estimate).sum()) / (2 * len(draws))
     bias = special.ndtri(np.clip(below, 0.5 / len(draws), 1 - 0.5 / len(draws)))
-    influence = jackknife.mean() - jackknife
     norm = np.linalg.norm(influence)
     acceleration = ((influence / norm) ** 3).sum() / 6 if norm > 0 else 0.0
     shifted = bias + special.ndtri(tails)
@@ -137,42 +140,51 @@ def _bca(estimate: float, draws: Floats, jackknife: Floats, tails: Floats) -> Fl
     return np.asarray(np.quantile(draws, levels))
 
 
-class _Resampler:
-    def __init__(self, sample: Sample, function: UserStatistic) -> None:
-        values, self._function, self.size = sample.values, function, len(sample)
-        self._events = np.ascontiguousarray(values[:, 0] if values.shape[1] == 1 else values)
-        self._weights, self._is_grouped = sample.weights, sample.groups is not None
-        ids = np.arange(self.size) if sample.groups is None else sample.groups
-        _, self._unit, self._sizes = np.unique(ids, return_inverse=True, return_counts=True)
-        self.units = len(self._sizes)
-        if self.units < 2 or not values.shape[1]:
-            raise InputError("the bootstrap needs numbers for at least 2 independent events.")
+def _samples(given: Any, statistic: Callable[..., Any]) -> list[Sample]:
+    """A sequence may hold samples or rows. It is samples if the function takes that many."""
+    is_nested = isinstance(given, tuple | list) and all(hasattr(x, "__len__") for x in given)
+    if is_nested and given:
+        required = [
+            name
+            for name, each in parameters(statistic).items()
+            if each.default is each.empty and name != "axis" and not name.startswith("weights")
+            if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)
+        ]
+        has_arrays = not any(isinstance(x, tuple | list) for x in given)
+        if len(required) == len(given) or (has_arrays and (type(given) is tuple or not required)):
+            if len(given) > len(ascii_lowercase):
+                raise InputError(f"{len(given):,} samples are too many; give rows as one array.")
+            return [
+                checked_sample(x, name) for x, name in zip(given, ascii_lowercase, strict=False)
+            ]
+    return [checked_sample(given, "a")]
 
-    def value(self, rows: Indices) -> Floats:
-        weights = {} if self._weights is None else {"weights": self._weights[rows]}
-        return self._function.numbers(self._events.take(rows, axis=0, mode="clip"), **weights)
 
-    def values(self, selections: Iterator[Indices], shape: tuple[int, ...]) -> Floats:
+class _Evaluator:
+    def __init__(self, samples: list[Sample], function: UserStatistic) -> None:
+        if not all(sample.names for sample in samples):
+            raise InputError("the bootstrap needs numbers, and a sample has only text.")
+        self._function = function
+        self._events = [
+            np.ascontiguousarray(s.values[:, 0] if len(s.names) == 1 else s.values) for s in samples
+        ]
+        names = ["weights"] if len(samples) == 1 else [f"weights_{x}" for x in ascii_lowercase]
+        self._weights = {
+            name: np.ones(len(sample)) if sample.weights is None else sample.weights
+            for name, sample in zip(names, samples, strict=False)
+            if any(each.weights is not None for each in samples)
+        }
+
+    def value(self, rows: list[Indices]) -> Floats:
+        pairs = zip(self._weights.items(), rows, strict=False)
+        weights = {name: values[own] for (name, values), own in pairs}
+        arrays = (
+            x.take(own, axis=0, mode="clip") for x, own in zip(self._events, rows, strict=True)
+        )
+        return self._function.numbers(*arrays, **weights)
+
+    def values(self, selections: Iterator[list[Indices]], shape: tuple[int, ...]) -> Floats:
         values = [self.value(rows) for rows in selections]
         if odd := [value.shape for value in values if value.shape != shape]:
             raise InputError(f"the statistic returned shape {shape}, and then {odd[0]}.")
         return np.array(values)
-
-    def redrawn(self, draws: slice, seed: Seed) -> Iterator[Indices]:
-        def draw(part: slice) -> Indices:
-            shape = (part.stop - part.start, self.units)
-            return seed.numbered("bootstrap", part.start).integers(self.units, size=shape)
-
-        parts = slices(draws.stop, _ROWS_PER_TASK // self.units + 1, draws.start)
-        for chunk in threaded_map(draw, parts, "Drawing"):
-            for units in chunk:
-                if self._is_grouped:
-                    yield np.repeat(
-                        np.arange(self.size), np.bincount(units, minlength=self.units)[self._unit]
-                    )
-                else:
-                    yield units
-
-    def thinned(self, blocks: int, seed: Seed) -> Iterator[Indices]:
-        block = (seed.generator("jackknife").permutation(self.units) % blocks)[self._unit]
-        return (np.flatnonzero(block != left_out) for left_out in range(blocks))
