@@ -1,6 +1,7 @@
 """The best regions: by one density, or by the ratio of two."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,22 +53,18 @@ def neyman_pearson(
     source, *others = populations(domain, signal=signal, **alternatives(background))
     if not others:
         raise InputError("give a background; with only a signal, use fs.density_region.")
-    ratios = [_log_ratio(source, other, seed) for other in others]
-
-    def each(points: Floats) -> Floats:
-        return np.nan_to_num(
-            [ratio(points) for ratio in ratios],
-            nan=-_LARGEST_LOG,
-            posinf=_LARGEST_LOG,
-            neginf=-_LARGEST_LOG,
-        )
-
+    each = partial(_finite, [_log_ratio(source, other, seed) for other in others])
     mixture = _least_favourable(each, source, others, size) if len(others) > 1 else np.ones(1)
+    return _region("log likelihood ratio", partial(_score, each, mixture), source, size)
 
-    def score(points: Floats) -> Floats:
-        return _mixed(each(points), mixture)
 
-    return _region("log likelihood ratio", score, source, size)
+def _finite(ratios: list[Callable[[Floats], Floats]], points: Floats) -> Floats:
+    logs = [ratio(points) for ratio in ratios]
+    return np.nan_to_num(logs, nan=-_LARGEST_LOG, posinf=_LARGEST_LOG, neginf=-_LARGEST_LOG)
+
+
+def _score(each: Callable[[Floats], Floats], mixture: Floats, points: Floats) -> Floats:
+    return _mixed(each(points), mixture)
 
 
 def _region(
@@ -84,15 +81,15 @@ def _log_ratio(
     signal: Population, background: Population, seed: Seed
 ) -> Callable[[Floats], Floats]:
     if signal.sample is None and background.sample is None:
-
-        def exact(points: Floats) -> Floats:
-            with np.errstate(invalid="ignore"):
-                return signal.log_density(points) - background.log_density(points)
-
-        return exact
+        return partial(_exact, signal, background)
     samples = [each.sample or _drawn(each, seed) for each in (signal, background)]
     estimator = "histogram" if signal.dimensions == 1 else "trees"
     return train_classifier(samples[0], samples[1], estimator, rng=seed).of_points
+
+
+def _exact(signal: Population, background: Population, points: Floats) -> Floats:
+    with np.errstate(invalid="ignore"):
+        return signal.log_density(points) - background.log_density(points)
 
 
 def _drawn(source: Population, seed: Seed) -> Sample:
