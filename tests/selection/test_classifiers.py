@@ -1,14 +1,21 @@
+import signal as signals
+
 import numpy as np
 import pytest
 from scipy import stats
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, KFold, RandomizedSearchCV
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.random_projection import GaussianRandomProjection
 from sklearn.tree import DecisionTreeClassifier
 
 import fivesigma as fs
+from validation import classifiers
 
 
 def correlated(rng, size=2000):
@@ -103,3 +110,52 @@ def test_the_classifier_test_sees_a_correlation_and_no_overtraining(rng):
     assert fs.classifier_test(a, b, estimator=DecisionTreeClassifier(), rng=rng).sigma < 3.7
     a[:, 1] = 0.6 * a[:, 0] + 0.8 * a[:, 1]
     assert fs.classifier_test(a, b, rng=rng).sigma > 5
+
+
+@pytest.mark.parametrize(
+    ("kind", "estimator"),
+    [(kind, "trees") for kind in classifiers.DIFFERENCES] + [("correlated", "network")],
+)
+def test_a_difference_that_no_single_cut_shows_is_found(kind, estimator, rng):
+    a, b = classifiers.samples(kind, rng)
+    assert fs.classifier_test(a, b, estimator=estimator, rng=rng).sigma > 5
+
+
+def test_training_finds_one_correlation_among_skewed_and_useless_variables(rng):
+    events = classifiers.samples("correlated", rng)
+    a, b = (np.c_[np.exp(x), x[:, 9] > 0, x[:, 0] * 0] for x in events)
+    ideal = fs.train_classifier(*(x[:, :2] for x in events), "quadratic", rng=rng).roc.area
+    assert fs.train_classifier(a, b, folds=2, rng=rng).roc.area > ideal - 0.03
+
+
+FOREST = RandomForestClassifier(3, max_depth=3)
+SHUFFLED = KFold(2, shuffle=True)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        make_pipeline(GaussianRandomProjection(2), LogisticRegression()),
+        GridSearchCV(make_pipeline(FOREST), {"randomforestclassifier": [FOREST]}, cv=SHUFFLED),
+        make_pipeline(RandomizedSearchCV(FOREST, {"max_depth": range(1, 9)}, n_iter=1, cv=2)),
+    ],
+)
+def test_nested_estimators_are_seeded_and_get_the_weights(estimator, rng):
+    events = rng.normal(size=(2, 400, 3))
+    a = fs.Sample(events[0], weights=np.exp(events[0].sum(axis=1) / 2))
+    first, second = (fs.train_classifier(a, events[1], estimator, folds=2, rng=1) for _ in "ab")
+    assert first(events[1]).tolist() == second(events[1]).tolist()
+    assert fs.roc(first.signal_scores, first.background_scores).area > 0.5
+    assert FOREST.random_state is SHUFFLED.random_state is None
+
+
+@pytest.mark.parametrize("estimator", ["network", GridSearchCV(MLPClassifier(), {"alpha": [1]})])
+def test_ctrl_c_stops_a_network(estimator, rng, monkeypatch):
+    monkeypatch.setattr(MLPClassifier, "_backprop", lambda *_: signals.raise_signal(signals.SIGINT))
+    before = signals.signal(signals.SIGINT, signals.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            fs.train_classifier(*rng.normal(size=(2, 100, 2)), estimator)
+        assert signals.getsignal(signals.SIGINT) is signals.default_int_handler
+    finally:
+        signals.signal(signals.SIGINT, before)

@@ -18,8 +18,9 @@ from fivesigma.core.summary import sigma_text
 from fivesigma.core.tables import Rows, Tabulated
 from fivesigma.gof.combination import Combination
 from fivesigma.null.methods import Method, check_method
+from fivesigma.selection.built_in import Scorer
 from fivesigma.selection.folds import EVERY_FOLD, Folds
-from fivesigma.selection.learners import Scorer, check_estimator, trained
+from fivesigma.selection.learners import check_estimator, trained
 from fivesigma.selection.populations import as_points
 from fivesigma.selection.roc import Roc, roc
 from fivesigma.twosample.univariate import ad_test

@@ -59,12 +59,13 @@ class Folds:
 
 def random_folds(a: Sample, b: Sample, count: int, seed: Seed) -> list[Indices]:
     """Whatever the events' values are. Groups stay together."""
-    units = _units(a, b)
+    units = units_of(a, b)
     homes = seed.generator("random folds").permutation(int(units.max()) + 1) % count
     return np.split(homes[units], [len(a)])
 
 
-def _units(a: Sample, b: Sample) -> Indices:
+def units_of(a: Sample, b: Sample) -> Indices:
+    """For each row of a and then of b, the number of its event or group."""
     if a.groups is not None and b.groups is not None:
         return np.unique(np.concatenate([a.groups, b.groups]), return_inverse=True)[1]
     first, second = (

@@ -1,26 +1,24 @@
 """Training one classifier on one set of events."""
 
-import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError
 from fivesigma.core.functions import one_for_each, parameters
+from fivesigma.core.interrupts import interruptible
 from fivesigma.core.sample import Sample
 from fivesigma.core.threads import foreign_threads
+from fivesigma.selection.built_in import Events, Scorer, built_in, log_odds
 from fivesigma.selection.fisher import fisher_discriminant
+from fivesigma.selection.folds import units_of
 from fivesigma.selection.smoothing import Smoothed, find_atoms
 
-Scorer = Callable[[Floats], Floats]
-
 NAMES = ("trees", "network", "fisher", "quadratic", "histogram")
-# With fewer events than this, none can be spared to decide when to stop training.
-_STOPPED_EARLY = 400
 
 
 def check_estimator(estimator: Any) -> str:
@@ -44,91 +42,74 @@ def trained(estimator: Any, signal: Sample, background: Sample, seed: int) -> Sc
         high, low = (Smoothed(s.values, s.shares, atoms) for s in (signal, background))
         return partial(_log_ratio, high, low)
     try:
-        from sklearn.base import clone
+        import_module("sklearn")  # its OpenMP can be held only once it is loaded
     except ImportError:
         raise InputError(
             "this classifier needs scikit-learn; run pip install scikit-learn."
         ) from None
-    points = np.vstack([signal.values, background.values])
-    labels = np.repeat([1, 0], [len(signal), len(background)])
-    weights = (
-        np.concatenate([_positive_shares(s, seed) for s in (signal, background)]) * len(labels) / 2
-    )
-    prepare = _softening(points) if estimator == "network" else np.asarray
-    model = (
-        _built_in(estimator, min(len(signal), len(background)), len(labels), seed)
-        if isinstance(estimator, str)
-        else clone(estimator, safe=False)
-    )
-    last = model.steps[-1][1] if hasattr(model, "steps") else model
-    if getattr(last, "random_state", 0) is None:
-        last.random_state = seed
-    options = {}
-    if "sample_weight" in parameters(last.fit):
-        step = "" if last is model else f"{model.steps[-1][0]}__"
-        options = {f"{step}sample_weight": weights}
-    elif any(s.weights is not None and np.ptp(s.weights) > 0 for s in (signal, background)):
+    with foreign_threads(), interruptible():
+        shares = np.concatenate([_positive_shares(s, seed) for s in (signal, background)])
+        events = Events(
+            np.vstack([signal.values, background.values]),
+            np.arange(len(shares)) < len(signal),
+            shares * len(shares) / 2,
+        )
+        if isinstance(estimator, str):
+            return built_in(estimator, events, units_of(signal, background), seed)
+        is_weighted = any(np.ptp(s.shares) > 0 for s in (signal, background))
+        return partial(_scores, _fitted(estimator, events, is_weighted, seed))
+
+
+def _fitted(estimator: Any, events: Events, is_weighted: bool, seed: int) -> Any:
+    from sklearn.base import clone
+
+    model = clone(estimator, safe=False)
+    for number, part in enumerate(_parts(model)):
+        if getattr(part, "random_state", 0) is None:
+            part.random_state = seed + number
+    keyword = _weight_keyword(model, is_weighted)
+    if keyword is None and is_weighted:
         raise InputError(
-            f"{type(last).__name__} takes no sample_weight, and these events are weighted; use "
+            f"{type(model).__name__} takes no sample_weight, and these events are weighted; use "
             "another."
         )
-    with warnings.catch_warnings(), foreign_threads():
-        if isinstance(estimator, str):  # a network that could train on is judged like any other
-            warnings.filterwarnings("ignore", ".*Maximum iterations")
-        model.fit(prepare(points), labels, **options)
-    return partial(_scores, model, prepare)
+    options = {} if keyword is None else {keyword: events.weights}
+    model.fit(events.points, events.is_signal.astype(int), **options)
+    return model
+
+
+def _parts(thing: Any) -> Iterator[Any]:
+    """An estimator and all inside it: steps, candidates in a grid, and splitters."""
+    yield thing
+    if hasattr(thing, "get_params") and not isinstance(thing, type):
+        thing = thing.get_params(deep=False)
+    if isinstance(thing, dict | list | tuple):
+        for part in thing.values() if isinstance(thing, dict) else thing:
+            yield from _parts(part)
+
+
+def _weight_keyword(model: Any, is_needed: bool) -> str | None:
+    """By which `fit` passes weights to the estimator that classifies."""
+    if hasattr(model, "steps"):
+        name, last = model.steps[-1]
+        return (inner := _weight_keyword(last, is_needed)) and f"{name}__{inner}"
+    if "sample_weight" in parameters(model.fit):
+        return "sample_weight"
+    # Some of a search's candidates may take none.
+    if is_needed and (hasattr(model, "param_grid") or hasattr(model, "param_distributions")):
+        return _weight_keyword(model.estimator, is_needed)
+    return None
 
 
 def _log_ratio(high: Scorer, low: Scorer, points: Floats) -> Floats:
     return high(points) - low(points)
 
 
-def _scores(model: Any, prepare: Callable[[Floats], Floats], points: Floats) -> Floats:
-    if hasattr(model, "decision_function"):
-        return one_for_each(model.decision_function(prepare(points)), len(points), "the estimator")
-    chances = np.asarray(model.predict_proba(prepare(points)), float)[:, 1]
-    return np.asarray(special.logit(chances.clip(1e-15, 1 - 1e-15)))
-
-
-def _built_in(name: str, fewest: int, events: int, seed: int) -> Any:
-    from sklearn.ensemble import HistGradientBoostingClassifier
-    from sklearn.neural_network import MLPClassifier
-
-    stops = fewest >= _STOPPED_EARLY // 2
-    if name == "trees":
-        rounds, leaves = (500, 31) if stops else (30, 6)
-        return HistGradientBoostingClassifier(
-            max_iter=rounds,
-            max_leaf_nodes=leaves,
-            learning_rate=0.08,
-            l2_regularization=1.0,
-            early_stopping=stops,
-            n_iter_no_change=15,
-            random_state=seed,
-        )
-    return MLPClassifier(
-        (64, 64),
-        learning_rate_init=0.003,
-        batch_size=int(np.clip(events // 50, min(32, events // 2), 1024)),
-        max_iter=150 if stops else 40,
-        early_stopping=stops,
-        random_state=seed,
-    )
-
-
-def _softening(points: Floats) -> Callable[[Floats], Floats]:
-    """Centred, scaled, and with long tails drawn in."""
-    low, middle, high = np.quantile(
-        points[:: len(points) // 100_000 + 1], [0.16, 0.5, 0.84], axis=0
-    )
-    unit = np.where(
-        high > low, (high - low) / 2, np.where(points.std(axis=0) > 0, points.std(axis=0), 1.0)
-    )
-    return partial(_softened, middle, unit)
-
-
-def _softened(middle: Floats, unit: Floats, x: Floats) -> Floats:
-    return np.asarray(2 * np.arcsinh((x - middle) / (2 * unit)), np.float32)
+def _scores(model: Any, points: Floats) -> Floats:
+    with foreign_threads():
+        if hasattr(model, "decision_function"):
+            return one_for_each(model.decision_function(points), len(points), "the estimator")
+        return log_odds(model, np.asarray, points)
 
 
 def _positive_shares(sample: Sample, seed: int) -> Floats:
@@ -146,8 +127,7 @@ def _positive_shares(sample: Sample, seed: int) -> Floats:
     smoother = HistGradientBoostingRegressor(
         min_samples_leaf=50, early_stopping=len(shares) > 200, random_state=seed
     )
-    with foreign_threads():
-        smoother.fit(sample.values, np.sign(shares), sample_weight=sizes * len(sizes))
-        signs = smoother.predict(sample.values)
+    smoother.fit(sample.values, np.sign(shares), sample_weight=sizes * len(sizes))
+    signs = smoother.predict(sample.values)
     smoothed = sizes * signs.clip(1e-3, 1)
     return np.asarray(smoothed / smoothed.sum())
