@@ -1,4 +1,4 @@
-"""The χ² test of events against a model."""
+"""Binned tests of events against a model: χ², and the largest pull."""
 
 from dataclasses import replace
 
@@ -15,6 +15,8 @@ from fivesigma.gof.counts import TITLE, Table, plain_chi2, share_slopes
 from fivesigma.gof.empirical import quantiles
 from fivesigma.gof.hypothesis import Hypothesis, Source
 from fivesigma.gof.measure import Measure, Options
+from fivesigma.gof.pulls import TITLE as PULL_TITLE
+from fivesigma.gof.pulls import Pulls
 from fivesigma.null.methods import Asymptotic, Method, Toys, check_method
 
 _SAMPLE_RATIO = 20
@@ -62,16 +64,22 @@ class Pearson(Measure):
             shares = self._rates.fresh().shares(source.theta)
         else:
             shares = self._counts(source.draw(max(_SAMPLE_RATIO * len(events), 2000), rng)) + 0.5
-        return plain_chi2(self._counts(events), shares)
+        return self._of_counts(self._counts(events), shares)
 
-    def _table(self) -> Table:
+    def _of_counts(self, counts: Floats, shares: Floats) -> Floats:
+        return plain_chi2(counts, shares)
+
+    def _observed(self) -> tuple[Floats, Floats]:
+        """The counts, and the model's shares."""
         assert self._rates is not None
         counts, model = self._counts(self.hypothesis.data.values), self.hypothesis.model("")
         if not counts.any():
             raise InputError("no event lies inside the bins; check the edges.")
-        return Table(
-            counts, self._rates.shares(model.theta), share_slopes(self._rates, self.hypothesis.fit)
-        )
+        return counts, self._rates.shares(model.theta)
+
+    def _table(self) -> Table:
+        assert self._rates is not None
+        return Table(*self._observed(), share_slopes(self._rates, self.hypothesis.fit))
 
     def direct(self, method: Method | None) -> Result | None:
         check_method(method, (Toys, Asymptotic))
@@ -81,18 +89,38 @@ class Pearson(Measure):
         if method is None and table.needs_refits(self.hypothesis.fit):
             return None
         tail = table.tail(method is not None, self.hypothesis.seed)
-        if outside := len(self.hypothesis.data) - round(table.counts.sum()):
-            tail = replace(
-                tail, notes=(*tail.notes, f"Left out {outside:,} events outside the bins.")
-            )
-        return self.result(
-            tail,
-            table.statistic,
-            "model",
-            ndf=table.ndf,
-            pulls=table.pulls,
-            bin_bounds=self._bounds,
-        )
+        result = self.result(tail, table.statistic, "model", ndf=table.ndf)
+        return self._with_bins(result, table.pulls)
+
+    def _with_bins(self, result: Result, pulls: Floats) -> Result:
+        data = self.hypothesis.data
+        outside = len(data) - round(self._counts(data.values).sum())
+        notes = (f"Left out {outside:,} events outside the bins.",) * bool(outside)
+        return replace(result, pulls=pulls, bin_bounds=self._bounds, notes=(*result.notes, *notes))
 
     def log_bound(self) -> float:
         return 0.0 if self._rates is None else self._table().log_bound()
+
+
+class LargestPull(Pearson):
+    """A fit draws the pulls in, so it needs toys."""
+
+    title = PULL_TITLE
+
+    def _of_counts(self, counts: Floats, shares: Floats) -> Floats:
+        return np.array([Pulls(counts, shares.clip(1e-200)).statistic])
+
+    def direct(self, method: Method | None) -> Result | None:
+        if self._rates is None or self.hypothesis.fit is not None or method is not None:
+            return None
+        pulls = Pulls(*self._observed())
+        result = self.result(pulls.tail(self.hypothesis.seed), pulls.statistic, "model")
+        return self._with_bins(result, pulls.pulls)
+
+    def described(self, result: Result, best: int, observed: Floats, toys: Floats) -> Result:
+        if self._rates is None:
+            return result
+        return self._with_bins(result, Pulls(*self._observed()).pulls)
+
+    def log_bound(self) -> float:
+        return 0.0 if self._rates is None else Pulls(*self._observed()).log_bound()
