@@ -107,3 +107,12 @@ def test_mistakes_get_one_line_and_status_2(line, message, files, capsys):
     assert main(line.split()) == 2
     (error,) = capsys.readouterr().err.splitlines()
     assert message in error
+
+
+@pytest.mark.parametrize(
+    ("options", "is_noted"),
+    [("20 --ndf 50", True), ("45 --ndf 50", False), ("0 --ndf 1 --bounded", False)],
+)
+def test_a_chi2_that_is_too_good_is_noted(options, is_noted, capsys):
+    assert main(["sigma", "--chi2", *options.split()]) == 0
+    assert ("p is above 0.99" in capsys.readouterr().out) == is_noted

@@ -3,9 +3,11 @@
 import json
 import math
 from argparse import Namespace
+from dataclasses import replace
 
 from fivesigma.core.errors import InputError, finite_number
 from fivesigma.core.significance import format_from_log, log_from_sigma, sigma
+from fivesigma.core.too_good import too_good_notes
 from fivesigma.discovery.formulas import counting_test, wilks_test
 
 
@@ -34,6 +36,8 @@ def run(options: Namespace) -> int:
         return _converted(options)
     if options.chi2 is not None:
         result = wilks_test(options.chi2, options.ndf, bounded=options.bounded)
+        if not options.bounded:  # on a limit, half of all experiments give p = 1
+            result = replace(result, notes=too_good_notes(result.pvalue))
     else:
         result = counting_test(options.observed, options.background, options.uncertainty)
     print(result.to_json(draws=False) if options.json else result)
