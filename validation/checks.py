@@ -39,6 +39,15 @@ def _covers(kind, rng):
     return [interval.lower < 1 < interval.upper for interval in (result.percentile, result.bca)]
 
 
+def _ratio_covers(paired, rng):
+    x, y = rng.exponential(size=(2, SIZE))
+    pair = (x, (x + y) / 2) if paired else (x, y[: SIZE // 2])
+    result = fs.bootstrap(
+        pair, lambda a, b: a.mean() / b.mean(), paired=paired, n=399, cl=LEVEL, rng=rng
+    )
+    return [interval.lower < 1 < interval.upper for interval in (result.percentile, result.bca)]
+
+
 def _uniform(count, draws, rng):
     pvalues = (
         rng.random(count) if draws is None else rng.integers(1, draws + 2, count) / (draws + 1)
@@ -60,8 +69,11 @@ def _correlated(rng):
 def run(count):
     title = f"Coverage at {LEVEL:.0%}, mean of {SIZE} exponentials ({count // 2:,} toys)"
     table = Table(title, "events", "percentile", "BCa")
-    for kind in ("plain", "weighted", "grouped"):
-        covered = toys(f"bootstrap {kind}", partial(_covers, kind), count // 2).sum(axis=0)
+    kinds = {kind: partial(_covers, kind) for kind in ("plain", "weighted", "grouped")}
+    kinds["ratio to a second sample"] = partial(_ratio_covers, False)
+    kinds["ratio to a paired sample"] = partial(_ratio_covers, True)
+    for kind, toy in kinds.items():
+        covered = toys(f"bootstrap {kind}", toy, count // 2).sum(axis=0)
         ok = all(is_binomial(k, count // 2, LEVEL) for k in covered)
         table.row(kind, *(f"{k / (count // 2):.1%}" for k in covered), ok=ok)
     table = Table(f"True nulls rejected ({count:,} toys)", "check", "at 5%", "at 1%")
