@@ -5,6 +5,7 @@ import pytest
 
 import fivesigma as fs
 from fivesigma.io import text as text_reader
+from fivesigma.io.reading import read_columns
 
 CLEAN = "pt,eta,n\n1.5,-0.25,3\n1234.5,0.5,4\n2.25,1e-3,5\n"
 VALUES = [[1.5, -0.25, 3], [1234.5, 0.5, 4], [2.25, 0.001, 5]]
@@ -43,6 +44,13 @@ def read(tmp_path):
         "Selected events,,\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         f"{HEADER}\n[GeV],[1],[1]\n{BODY}",
+        f"{HEADER}\nGeV,,\n---,---,---\n{BODY}",
+        "2016\nRows:,3\n" + CLEAN,
+        CLEAN.replace("4\n", "4 #odd, that\n"),
+        CLEAN.replace("4\n", "4\n#9.5,1,2\n#Run 7, 2016\n"),
+        CLEAN.replace(",", " ").replace("\n", " \n  "),
+        CLEAN.replace("1234.5,0.5", '1234.5, "0.5"'),
+        "#" + CLEAN,
         "# " + CLEAN,
         "# " + CLEAN.replace(",", " "),
         " PT , Eta , N \n" + BODY,
@@ -112,6 +120,16 @@ def test_long_event_numbers_keep_every_digit(read):
         ("x;y\n1,234;5\n2,500;6\n", "decimal comma or a thousands separator"),
         ("x;y\n1,5;5\n2.25;6\n", "line 3, column 'x'"),
         (CLEAN.replace("eta", "pt"), "appears 2 times"),
+        ("x;y\n" + "1;5\n" * 400 + "1,234;6\n", "line 402, column 'x'"),
+        ("x,y\n5 GeV,1\n7 GeV,2\n", "line 2, column 'x'"),
+        ("x,y\n5.5GeV,1\n7.5GeV,2\n", "line 2, column 'x'"),
+        ("kind,x\nK,1.5\n#K,2.5\npi,3.5\n", "both '#K' and 'K'"),
+        ("kind,x,y\nK,1.5,1\n#mu,oops,2\npi,3.5,3\n", "line 3, column 'x'"),
+        ("kind,x,y\nK,1.5,1\n#mu,2.5\npi,3.5,3\n", "line 3 has 2 cells"),
+        (CLEAN.replace("1234.5", "#DIV/0!"), "line 3, column 'pt'"),
+        (CLEAN.replace("1234.5", "#####"), "line 3, column 'pt'"),
+        (CLEAN.replace("1234.5", "#N/A"), "column 'pt' has 1 NaN"),
+        ('x,kind\n1.5,"K\n2.5,pi\n3.5,p"\n4.5,p\n', "line 2 .* an open quote"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
 )
@@ -120,7 +138,7 @@ def test_doubtful_files_are_refused_with_the_cause(read, text, message):
         read(text)
 
 
-def test_quick_and_careful_chunks_agree(read, rng, monkeypatch):
+def test_lines_are_counted_across_chunks(read, rng, monkeypatch):
     monkeypatch.setattr(text_reader, "_CHUNK_BYTES", 2000)
     values = rng.normal(size=(2000, 2))
     lines = [f"{x!r},{y!r}" for x, y in values.tolist()]
@@ -128,3 +146,60 @@ def test_quick_and_careful_chunks_agree(read, rng, monkeypatch):
     assert np.array_equal(read("\n".join(lines)).values, values)
     with pytest.raises(fs.InputError, match="line 2003, column '1'"):
         read("\n".join([*lines, "1,x"]))
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@pytest.mark.parametrize("place", [0, 2])
+@pytest.mark.parametrize("has_header", [True, False])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["#mu", "e", "#mu", "#pi^{+}", "e"],
+        ["#mu", "#pi", "#mu"],
+        ["4mu", "4e", "2e2mu"],
+        ["2016B", "2016C", "2017F"],
+        ["7TeV", "8TeV", "13TeV"],
+        ["2016-05-01", "2016-05-02", "2016-06-11"],
+        ["01/05/2016", "12:30:05", "0-10%"],
+        ["31.01.2024", "1.2.3", "1.0-2.0"],
+        ["31 Jan 2024", "2 jets", "run # 7"],
+    ],
+    ids=lambda labels: labels[1],
+)
+def test_labels_are_text(tmp_path, labels, has_header, place, separator):
+    rows = [["x", "y", "kind"]] * has_header
+    for n, label in enumerate(labels):
+        is_quoted = "# " in label or separator in label
+        rows.append([f"{n}.5", "7", f'"{label}"' if is_quoted else label])
+    lines = [separator.join(row if place else [row[2], *row[:2]]) for row in rows]
+    (tmp_path / "a.txt").write_text("\n".join(lines))
+    columns = [values.tolist() for values in read_columns(tmp_path / "a.txt").table.values()]
+    assert columns.pop(place) == labels
+    assert columns == [[n + 0.5 for n in range(len(labels))], [7] * len(labels)]
+
+
+@pytest.mark.parametrize("header", [HEADER + "\n", ""])
+@pytest.mark.parametrize(
+    "row",
+    ["1.5", "1.5,2", "1.5,2,3,4", "oops,bad,3", "1.5,x,y", "1.5,,", "1.5;2;3,x", "NA,NA,oops"],
+)
+def test_a_bad_first_row_is_never_dropped(read, header, row):
+    with pytest.raises(fs.InputError, match=r"line [12]|has 1 NaN"):
+        read(f"{header}{row}\n{BODY}{BODY}")
+
+
+@pytest.mark.parametrize("row", ["ERROR", "x,x,x", "?,?,?", "***,***,***", "1.5GeV,2GeV,2GeV"])
+def test_below_the_header_only_units_are_skipped(read, row):
+    with pytest.raises(fs.InputError, match="line 2"):
+        read(f"{HEADER}\n{row}\n{BODY}{BODY}")
+
+
+@pytest.mark.parametrize("text", ["kind,x\nK,\npi,1.5\np,2.5\n", 'x\n""\n1.5\n2.5\n'])
+def test_a_row_with_no_numbers_is_counted(read, text):
+    assert read(text, drop_nonfinite=True).dropped == 1
+
+
+def test_integers_and_flags_keep_their_type(tmp_path):
+    (tmp_path / "a.csv").write_text("n,flag,x\n-1,True,1.0\n2,False,2.0\n")
+    table = read_columns(tmp_path / "a.csv").table
+    assert [values.dtype for values in table.values()] == [np.int64, bool, float]

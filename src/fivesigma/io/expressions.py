@@ -7,6 +7,7 @@ precedence that a cut needs; `^` is a power. A column with an awkward name goes 
 import ast
 import re
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from typing import Any
@@ -15,6 +16,7 @@ import numpy as np
 
 from fivesigma.core.arrays import Array
 from fivesigma.core.errors import InputError
+from fivesigma.io.integers import LARGEST_EXACT, is_wide, narrowed
 
 MAX_LENGTH = 10_000
 
@@ -36,9 +38,13 @@ _ARITHMETIC: dict[type, np.ufunc] = {
     ast.Sub: np.subtract,
     ast.Mult: np.multiply,
     ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
     ast.Mod: np.mod,
     ast.Pow: np.power,
 }
+# Those that make integers of integers.
+_WHOLE = {*_ARITHMETIC.values(), np.negative, np.positive, np.abs, np.minimum, np.maximum}
+_WHOLE = (_WHOLE - {np.divide}) | {np.floor, np.ceil}
 _COMPARISONS: dict[type, np.ufunc] = {
     ast.Lt: np.less,
     ast.LtE: np.less_equal,
@@ -48,10 +54,11 @@ _COMPARISONS: dict[type, np.ufunc] = {
     ast.NotEq: np.not_equal,
 }
 _SPELLINGS = {"&&": " and ", "&": " and ", "||": " or ", "|": " or ", "!": " not ", "~": " not "}
-_SPELLINGS |= {"^": "**", "TMath::": "", "std::": "", "\n": " "}
+_SPELLINGS |= {"^": "**", "TMath::": "", "std::": "", "\n": " ", "\r": " "}
+_NAME = r"[^\W\d][\w.]*+(?!\s*\(|::)"
 _TOKEN = re.compile(
-    r"""'[^']*'|"[^"]*"|`[^`]*`|&&?|\|\|?|!(?!=)|[~^\n]|TMath::|std::"""
-    r"""|(?<![\w.])[^\W\d][\w.]*+(?!\s*\()"""
+    r"""'[^']*'|"[^"]*"|`[^`]*`|&&?|\|\|?|!(?!=)|[~^\n\r#'"]|TMath::|std::"""
+    rf"|(?<![\w.]){_NAME}(?:/{_NAME})*"
 )
 _KEYWORDS = ("and", "or", "not", "True", "False")
 
@@ -78,11 +85,11 @@ class Expression:
         self.is_column = lookup(text) is not None
         try:
             source = _TOKEN.sub(self._translate, f"`{text}`" if self.is_column else text)
-            with _PARSING:
+            with _PARSING, warnings.catch_warnings(action="error"):
                 tree = ast.parse(source.strip(), mode="eval").body
             self._evaluate = self._compile(tree)
             self.conditions = dict(self._conditions(tree))
-        except (SyntaxError, RecursionError, MemoryError):
+        except (SyntaxError, UnicodeError, OverflowError, RecursionError, MemoryError):
             raise InputError(
                 f"cannot read {text!r} as a column or an expression such as "
                 "'pt > 2 and abs(eta) < 2.4'; use == to compare, backticks round odd names, "
@@ -109,20 +116,33 @@ class Expression:
 
     def _translate(self, match: re.Match[str]) -> str:
         token = match.group()
-        if token[0] in "'\"" or token in _KEYWORDS:
-            return token
+        if token in ("#", "'", '"'):  # a comment would hide the rest of a cut
+            raise SyntaxError
+        if token[0] in "'\"":
+            return f" {token[1:-1]!r} "  # no escapes: '\nu' is a label
         if token in _SPELLINGS:
             return _SPELLINGS[token]
-        # Names become placeholders, since a branch may be called `class` or `B.pt`.
-        self._mentioned.append(token.strip("`"))
+        parts = token.split("/")
+        is_path = self._lookup(token) is not None and self._lookup(parts[0]) is None
+        return "/".join(map(self._placeholder, [token] if token[0] == "`" or is_path else parts))
+
+    def _placeholder(self, name: str) -> str:
+        """Since a branch may be called `class`, `B.pt` or `muon/pt`."""
+        if name in _KEYWORDS:
+            return name
+        self._mentioned.append(name.strip("`"))
         return f" _{len(self._mentioned) - 1} "
 
     def _compile(self, node: ast.expr) -> Evaluator:
         match node:
-            case ast.Constant(value=bool() | int() | float() | str() as value):
-                return lambda table: value
-            case ast.Name(id=placeholder):
-                return self._column(self._mentioned[int(placeholder[1:])])
+            case ast.Constant(value=str() as text):
+                return lambda table: text
+            case ast.Constant(value=int() | float() as value):
+                # 1e6 is an integer too, as in "event % 1e6".
+                number = int(value) if float(value).is_integer() and value < 2**64 else value
+                return lambda table: number
+            case ast.Name(id=name) if re.fullmatch(r"_\d+", name):
+                return self._column(self._mentioned[int(name[1:])])
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 inner = self._compile(operand)
                 return lambda table: ~self._truth(inner(table))
@@ -164,10 +184,14 @@ class Expression:
         def number(value: Any) -> Array:
             if is_text(value):
                 raise InputError(f"{self.text!r} does arithmetic on text; use numeric columns.")
-            # Narrow integers would overflow, and unsigned ones wrap round.
-            return np.asarray(value, dtype=np.float64)
+            return np.asarray(value)
 
-        return lambda table: function(*(number(part(table)) for part in parts))
+        def evaluate(table: Mapping[str, Array]) -> Any:
+            result = _calculated(function, [number(part(table)) for part in parts])
+            # As a plain constant, -0.1 equals a single-precision -0.1, just as 0.1 does.
+            return result if result.ndim else result.item()
+
+        return evaluate
 
     def _comparison(self, node: ast.Compare) -> Evaluator:
         parts = [self._compile(side) for side in (node.left, *node.comparators)]
@@ -176,7 +200,9 @@ class Expression:
             sides = [part(table) for part in parts]
             if len({is_text(side) for side in sides}) > 1:
                 raise InputError(f"{self.text!r} compares text with a number; put text in quotes.")
-            tests = (_COMPARISONS[type(op)](*sides[i : i + 2]) for i, op in enumerate(node.ops))
+            tests = (
+                _compared(_COMPARISONS[type(op)], sides[i : i + 2]) for i, op in enumerate(node.ops)
+            )
             return np.asarray(reduce(np.logical_and, tests))
 
         return evaluate
@@ -191,5 +217,26 @@ class Expression:
         return array.astype(bool)
 
 
+def _calculated(function: np.ufunc, arguments: list[Array]) -> Array:
+    """In doubles, where nothing wraps round; and again in Python's integers if those round."""
+    rough = np.asarray(function(*(np.asarray(each, np.float64) for each in arguments)))
+    if function not in _WHOLE or any(each.dtype.kind == "f" for each in arguments):
+        return rough
+    if not any(map(is_wide, arguments)) and not np.any(np.abs(rough) >= LARGEST_EXACT):
+        return rough.astype(np.int64) if np.all(np.rint(rough) == rough) else rough
+    exact, is_finite = rough.astype(object), np.abs(rough) < 1e300
+    exact[is_finite] = function(
+        *(each[is_finite].astype(object) for each in np.broadcast_arrays(*arguments))
+    )
+    return narrowed(exact)
+
+
+def _compared(comparison: np.ufunc, sides: list[Any]) -> Array:
+    arrays = [np.asarray(side) for side in sides]
+    if any(each.dtype.kind not in "iu" for each in arrays) and any(map(is_wide, arrays)):
+        sides = [each.astype(object) for each in arrays]
+    return np.asarray(comparison(*sides))
+
+
 def is_text(value: Any) -> bool:
-    return np.asarray(value).dtype.kind in "OSUT"
+    return np.asarray(value).dtype.kind in "SUT"

@@ -1,180 +1,104 @@
-"""Finding the table in the first lines of a text file: separator, header and first row."""
+"""Finding the table in the first lines of a text file: its separator, header and first event."""
 
 import csv
 import re
-from collections import Counter
-from dataclasses import dataclass
+from itertools import takewhile, zip_longest
+from statistics import mode
 
 from fivesigma.core.errors import InputError
-from fivesigma.io.numerals import MISSING, decimal_mark, is_number
-from fivesigma.io.source import Kind
+from fivesigma.io.numerals import UNIT, are_numbers, is_number, is_value
 
-# In order of preference: a comma may be a decimal mark, and a space only padding.
-_SEPARATORS = ("\t", ";", "|", ",", None)
-_STARTS_AS_NUMBER = re.compile(r"\s*[-+−<>~(]?[.,]?\d")
-_SPACED_CELL = re.compile(r'"([^"]*)"|([^ \t\r\n]+)')
-_COMMENT = re.compile(r'((?:"[^"]*"|[^"#]|(?<=\S)#|#(?:N/A|[A-Z/0]+[!?]))*)')
+Rows = dict[int, list[str]]  # cells, by line number
 
-
-@dataclass(frozen=True)
-class Layout:
-    separator: str | None  # None for runs of spaces
-    kinds: dict[str, Kind]
-    positions: dict[str, int]
-    has_names: bool
-    first_line: int  # of the data, counted from 0
-    width: int  # cells in a row
-    decimal_mark: str
+# Matches a line up to any # that stands alone, outside quotes.
+BEFORE_REMARK = re.compile(r'(?:[^#"]+|"[^"]*"?|(?<=\S)#|#(?=\S))*+')
+_UNIT_OR_RULE = re.compile(rf"[\[(](?![-\d.,]{{2}})|(?:1/)?{UNIT}(?:$|[/^\d])|:?[-=]{{3}}")
 
 
-def split(line: str, separator: str | None) -> list[str]:
-    """A line's cells, without any comment. None at all for a blank row."""
-    if "#" in line and (uncommented := _COMMENT.match(line)):
-        line = uncommented.group()
-    if separator is None:
-        cells = [quoted or bare for quoted, bare in _SPACED_CELL.findall(line)]
+def split(line: str, separator: str) -> list[str]:
+    line = line.replace("\t", " ").strip() if separator == " " else line
+    return [*map(str.strip, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))]
+
+
+def find_layout(lines: list[str]) -> tuple[str, list[str], int, list[list[str]]]:
+    """The separator, any header, the count of lines above the events, and each column's cells."""
+    bare = {n: BEFORE_REMARK.findall(line)[0] for n, line in enumerate(lines, 1)}
+    # Lines that start with # are heard only if there are no others, as when each is #mu or #pi.
+    for comment in (r"\s*(#|$)", r"\s*(#[\W\d]|$)"):
+        plain = {n: line for n, line in bare.items() if not re.match(comment, line)}
+        # In order of preference: a comma may be a decimal mark, and a space only padding.
+        separator = max("\t;|, ", key=lambda each: _evidence([*plain.values()], each))
+        rows = {n: cells for n, line in plain.items() if any(cells := split(line, separator))}
+        if any(is_number(cell) for cells in rows.values() for cell in cells):
+            break
     else:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    cells = [cell.strip() for cell in cells]
-    return cells if any(cells) else []
-
-
-def find_layout(lines: list[str]) -> Layout:
-    separator, width = _separator(lines)
-    rows = [
-        (number, cells) for number, line in enumerate(lines) if (cells := split(line, separator))
-    ]
-    body = [cells for _, cells in rows if len(cells) == width]
-    numeric = [
-        _is_numeric([cells[column] for cells in body[len(body) // 2 :]]) for column in range(width)
-    ]
-
-    def is_data(cells: list[str]) -> bool:
-        if len(cells) != width:
-            return len(cells) > 1 and all(is_number(cell) for cell in cells if cell)
-        filled = [cell for cell, wanted in zip(cells, numeric, strict=True) if wanted and cell]
-        numbers = sum(is_number(cell) or cell.lower() in MISSING for cell in filled)
-        return bool(filled) and 2 * numbers >= len(filled)
-
-    start = next((index for index, (_, cells) in enumerate(rows) if is_data(cells)), None)
-    if start is None:
-        raise InputError("found no rows of numbers; is it a table with a row for each event?")
-    if _is_counting_header(rows[start][1], rows[start + 1 :]):
-        start += 1
-    first_line = rows[start][0]
-    header = _header([cells for _, cells in rows[:start]], lines[:first_line], separator, width)
-    data = [cells for _, cells in rows[start:] if len(cells) == width]
-    if (
-        header is None
-        and start
-        and len(rows[start - 1][1]) > (0 if _is_split_decimal(data, separator) else 1)
-    ):
-        _refuse_header(rows[start - 1], width, data, separator)
-    positions = _positions(header or [str(column) for column in range(width)])
-    kinds: dict[str, Kind] = {
-        name: _kind([cells[column] for cells in data]) for name, column in positions.items()
-    }
-    wanted = [positions[name] for name, kind in kinds.items() if kind == "number"]
-    mark = decimal_mark((cells[column] for cells in data for column in wanted), separator == ",")
-    return Layout(separator, kinds, positions, header is not None, first_line, width, mark)
-
-
-def _separator(lines: list[str]) -> tuple[str | None, int]:
-    """The one that cuts most lines into the same number of cells, most of them numbers."""
-    candidates = []
-    for separator in _SEPARATORS:
-        rows = [cells for line in lines[-100:] if (cells := split(line, separator))]
-        if not rows:
-            continue
-        # From the end, so that in a tie the data outvote a title.
-        width, count = Counter(len(cells) for cells in reversed(rows)).most_common(1)[0]
-        cells = [cell for row in rows[len(rows) // 2 :] if len(row) == width for cell in row]
-        if width == 1 and separator is not None:
-            continue
-        # Tabs that only line columns up, or commas inside numbers, leave spaces in the cells.
-        glued = sum(
-            len(parts := cell.split()) > 1 and any(map(is_number, parts)) and not is_number(cell)
-            for cell in cells
-        )
-        is_clean = separator is None or 4 * glued < len(cells)
-        candidates.append(
-            ((any(map(is_number, cells)), 2 * count > len(rows), is_clean), separator, width)
-        )
-    if not candidates:
-        raise InputError("the file is empty.")
-    _, separator, width = max(candidates, key=lambda candidate: candidate[0])
-    return separator, width
-
-
-def _is_numeric(cells: list[str]) -> bool:
-    """Mostly numbers, or numbers with units: a stray word must be an error, not a text column."""
-    filled = [cell for cell in cells if cell.lower() not in MISSING]
-    looks = sum(bool(_STARTS_AS_NUMBER.match(cell)) or is_number(cell) for cell in filled)
-    return bool(filled) and 2 * looks >= len(filled)
-
-
-def _kind(cells: list[str]) -> Kind:
-    is_blank = all(cell.lower() in MISSING for cell in cells)
-    return "number" if is_blank or _is_numeric(cells) else "text"
-
-
-def _is_counting_header(cells: list[str], later: list[tuple[int, list[str]]]) -> bool:
-    """pandas heads unnamed columns 0, 1, 2. Above rows with fractions, that is no event."""
-    labelled = not is_number(cells[0])
-    named = cells[labelled:]
-    counts = named == [str(column) for column in range(len(named))]
-    whole = any(all(cell.lstrip("-").isdecimal() for cell in row[labelled:]) for _, row in later)
-    return counts and bool(later) and (not cells[0] or (not whole and len(cells) > 1 + labelled))
-
-
-def _header(
-    above: list[list[str]], lines: list[str], separator: str | None, width: int
-) -> list[str] | None:
-    full = [cells for cells in above if len(cells) == width or len(_trimmed(cells)) == width]
-    if full:
-        # Of a title, names and units, the names are the row with most distinct, unbracketed cells.
-        def names(cells: list[str]) -> int:
-            return len({cell for cell in cells if cell and cell[0] not in "[("})
-
-        header = max(reversed(full), key=names)
-        if width > 1 and len(full) > 1 and names(full[-2]) == names(full[-1]) == width:
-            raise InputError(
-                f"both {full[-2][:3]} and {full[-1][:3]} could be the header; start the other "
-                "line with #, or correct it if it is an event."
-            )
-        return header[:width]
+        raise InputError("the file is empty, or has no rows of numbers; give a row for each event.")
+    width = mode(map(len, reversed(rows.values())))  # in a tie the events outvote a title
+    header, skipped = _header(rows, width)
+    events = {n: cells for n, cells in rows.items() if n > skipped and len(cells) == width}
     # numpy.savetxt writes its header as a comment. Of several that could be one, none is trusted.
-    comments = [line.lstrip().lstrip("#") for line in lines if line.lstrip().startswith("#")]
-    for each in (separator, ",", None):
-        rows = (split(comment, each) for comment in comments)
-        if found := [
-            cells for cells in rows if len(cells) == width and not any(map(is_number, cells))
-        ]:
-            return found[0] if len(found) == 1 else None
-    return None
+    comments = [x.lstrip(" \t#") for x in lines[: min(events, default=0)] if x.lstrip()[:1] == "#"]
+    for each in () if header else (separator, ",", " "):
+        split_up = (split(comment, each) for comment in comments)
+        if found := [c for c in split_up if len(c) == width and not any(map(is_number, c))]:
+            header = found[0] if len(found) == 1 else []
+            break
+    return separator, header, skipped, [[row[n] for row in events.values()] for n in range(width)]
 
 
-def _trimmed(cells: list[str]) -> list[str]:
-    return cells[: max(index for index, cell in enumerate(cells) if cell) + 1]
+def _evidence(lines: list[str], separator: str) -> tuple[bool, bool, int, int]:
+    """Whether it finds numbers, and names above them; how many rows agree; the numbers' digits."""
+    is_used = separator == " " or separator in "".join(lines)
+    rows = [split(line, separator) for line in lines if is_used] or [[]]
+    if (width := mode(map(len, reversed(rows)))) < 2:
+        return separator == " ", False, 0, 0
+    numbers = "".join(cell for cells in rows[-20:] for cell in cells if is_number(cell))
+    has_names = not any(map(is_number, next(cells for cells in rows if len(cells) == width)))
+    agreeing = sum(len(cells) == width for cells in rows[len(rows) // 2 :])
+    return bool(numbers), has_names, agreeing, sum(map(str.isalnum, numbers))
 
 
-def _is_split_decimal(data: list[list[str]], separator: str | None) -> bool:
-    return separator == "," and all(len(row) == 2 and row[1].isdecimal() for row in data)
+def _are_words(cells: list[str]) -> bool:
+    return not any(map(is_number, cells)) and 2 * sum(map(is_value, cells)) < max(len(cells), 1)
 
 
-def _refuse_header(
-    row: tuple[int, list[str]], width: int, data: list[list[str]], separator: str | None
-) -> None:
-    cause = "decimal commas, or " if separator == "," else ""
-    raise InputError(
-        f"line {row[0] + 1} has {len(row[1])} names but the rows below have {width} cells; look "
-        f"for {cause}a missing or split name, or start the line with # if it is a title."
-    )
-
-
-def _positions(header: list[str]) -> dict[str, int]:
-    """Columns without a name are an index or a stray separator, and are left out."""
-    for name, count in Counter(header).items():
-        if name and count > 1:
-            raise InputError(f"column {name!r} appears {count} times in the header; rename one.")
-    return {name: column for column, name in enumerate(header) if name}
+def _header(rows: Rows, width: int) -> tuple[list[str], int]:
+    """And the last line of titles, names and units. Each later line must be an event."""
+    (line, top), *later = rows.items()
+    # pandas heads unnamed columns 0, 1, 2. Above rows with fractions, that is no event.
+    counts = [cell for cell in top if is_number(cell)]
+    is_counting = later and counts and counts == [*map(str, range(len(counts)))]
+    fractions = (re.search(r"\d[.,]\d", " ".join(cells)) for _, cells in later)
+    if is_counting and (not top[0] or (len(counts) > 1 and all(fractions))):
+        return top, line
+    full = [cells for cells in rows.values() if len(cells) == width]
+    late = list(zip(*full[len(full) // 2 :], strict=True))
+    is_text = [not are_numbers(cells) for cells in late]
+    above: Rows = {}  # their cells over the columns of numbers
+    for line, row in rows.items():
+        cells = [cell for cell, text in zip_longest(row, is_text) if cell and not text]
+        if 2 * sum(map(is_value, cells)) > len(cells) and len(row) >= min(width, 2):
+            break
+        above[line] = cells
+    worded = [n for n, cells in above.items() if _are_words(cells)]
+    used = max(place for place, cells in enumerate(late, 1) if any(cells))
+    fitting = [n for n in worded if len(rows[n]) >= used and not any(rows[n][width:])]
+    if not fitting:
+        title = max(takewhile(worded.__contains__, above), default=0)
+        is_split = width == 2 and all(cell.isdecimal() for cell in late[1])
+        if title and (len(rows[title]) > 1 or is_split):
+            raise InputError(
+                f"line {title} has {len(rows[title])} names but the rows below have {width} cells; "
+                "look for decimal commas or a missing or split name, or start a title with #."
+            )
+        return [], title
+    # Of a title, names and units, the names are the row with most distinct, unbracketed cells.
+    names = {n: len({cell for cell in rows[n] if cell[:1] not in "[(-="}) for n in fitting}
+    best, *rivals = [n for n in fitting if names[n] == max(names.values())]
+    if rivals:
+        raise InputError(
+            f"both line {best} and line {rivals[0]} could be the header; start the other with #, "
+            "or correct it if it is an event."
+        )
+    units = [n for n in worded if any(map(_UNIT_OR_RULE.match, above[n]))]
+    return rows[best], max(takewhile(lambda n: n <= best or n in units, above))

@@ -6,8 +6,9 @@ import numpy as np
 
 from fivesigma.core.errors import InputError
 from fivesigma.core.sample import Sample
-from fivesigma.io.files import File, PathsLike, find_files
-from fivesigma.io.reading import listed_names, selected_chunks
+from fivesigma.io.files import PathsLike, find_files
+from fivesigma.io.integers import as_variable
+from fivesigma.io.reading import check_positions, listed_names, selected_chunks
 
 
 class Files:
@@ -23,7 +24,7 @@ class Files:
         drop_nonfinite: bool = False,
     ) -> None:
         # Workers may have another working directory.
-        self.files = [File(each.path.absolute(), each.member) for each in find_files(paths)]
+        self.files = [each.absolute() for each in find_files(paths)]
         self.columns, self.cut, self.weights = tuple(listed_names(columns)), cut, weights
         self._drops = drop_nonfinite
 
@@ -31,8 +32,13 @@ class Files:
         """Of one file. A number is that many events, all dropped for NaN or inf."""
         outputs = [*self.columns, *[self.weights] * (self.weights is not None)]
         with self.files[index].opened() as source:
-            for arrays, _, _ in selected_chunks(source, list(map(str, outputs)), self.cut):
-                if any(array.dtype.kind in "USO" for array in arrays):
+            if index and not source.has_names:
+                with self.files[0].opened() as first:
+                    width = len(first.kinds)
+                check_positions(source, self.files[0], width)
+            for exact, _, _ in selected_chunks(source, list(map(str, outputs)), self.cut):
+                arrays = [as_variable(array) for array in exact]
+                if any(array.dtype.kind == "U" for array in arrays):
                     raise InputError("a column is text; stream_test takes numbers.")
                 is_lost = self._drops and not np.all([np.isfinite(x) for x in arrays], axis=0).any()
                 if is_lost or not len(arrays[0]):

@@ -2,8 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -17,10 +16,12 @@ _MAX_UNNAMED_COLUMNS = 10_000
 class NumpySource(Source):
     """One table as an array, or an archive with an array for each column."""
 
-    def __init__(self, path: Path, member: str | None) -> None:
+    def __init__(self, place: IO[bytes] | str, member: str | None) -> None:
         self._archive: Any = None
         self._columns: dict[str, Array] = {}
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        loaded = np.load(
+            place, mmap_mode="r" if isinstance(place, str) else None, allow_pickle=False
+        )
         if isinstance(loaded, np.ndarray):
             self._use_table(loaded)
             return
@@ -35,7 +36,7 @@ class NumpySource(Source):
             self.close()
             raise InputError(f"name one array as FILE:ARRAY; the arrays are: {', '.join(headers)}.")
         else:
-            self.kinds = {name: _kind(dtype) for name, (shape, dtype) in headers.items() if shape}
+            self.declare({name: _kind(dtype) for name, (shape, dtype) in headers.items() if shape})
 
     def close(self) -> None:
         if self._archive is not None:
@@ -52,9 +53,9 @@ class NumpySource(Source):
             raise InputError(
                 f"the array has shape {table.shape}; save it as (n,) or (n, D), a row an event."
             )
-        self.kinds = {
-            n: _kind(c.dtype) if c.ndim == 1 else "list" for n, c in self._columns.items()
-        }
+        self.declare(
+            {n: _kind(c.dtype) if c.ndim == 1 else "list" for n, c in self._columns.items()}
+        )
 
     def chunks(self, columns: list[str]) -> Iterator[Chunk]:
         arrays = {name: (self._columns or self._archive)[name] for name in columns}
@@ -63,11 +64,16 @@ class NumpySource(Source):
             raise InputError(f"the columns differ in length ({lengths}); select ones that match.")
         total = lengths[columns[0]]
         for part in slices(total, 1 << 20):
-            table = {
-                n: a[part].astype(str) if a.dtype.kind == "S" else a[part]
-                for n, a in arrays.items()
-            }
+            table = {name: _column(array[part]) for name, array in arrays.items()}
             yield table, (part.stop - part.start) / total
+
+
+def _column(values: Array) -> Array:
+    if values.dtype.kind == "S":
+        return np.char.decode(values, errors="backslashreplace")
+    if values.dtype.kind == "M":
+        return np.where(np.isnat(values), "", values.astype(str))
+    return values
 
 
 def _header(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
@@ -83,4 +89,4 @@ def _header(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], np.dt
 
 
 def _kind(dtype: np.dtype[Any]) -> Kind:
-    return "number" if dtype.kind in "biuf" else "text" if dtype.kind in "SU" else "list"
+    return "number" if dtype.kind in "biuf" else "text" if dtype.kind in "SUM" else "list"

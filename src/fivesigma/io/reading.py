@@ -10,12 +10,12 @@ import numpy as np
 from fivesigma.core.arrays import Array
 from fivesigma.core.errors import InputError
 from fivesigma.core.memory import check_memory
-from fivesigma.core.names import find_name
 from fivesigma.core.progress import progress
 from fivesigma.core.sample import Conditions, Sample, with_history
 from fivesigma.io.expressions import Expression, is_text
-from fivesigma.io.files import PathsLike, find_files
-from fivesigma.io.source import Kind, Source
+from fivesigma.io.files import File, PathsLike, find_files
+from fivesigma.io.integers import as_variable, joined, narrowed
+from fivesigma.io.source import Source
 
 _LISTED_NAMES = 25
 _TOO_MANY = "name fewer columns, add a cut, or use fs.stream_test (--stream)"
@@ -59,9 +59,11 @@ def read(
     """Read events from ROOT, Parquet, CSV, whitespace-separated text, npy or npz files.
 
     Args:
-        paths: A path, a glob or a list of them. Name a tree as "data.root:tree".
+        paths: A path, a URL, a glob, a Parquet folder, or a list of them. Name a tree as
+            "data.root:tree".
         columns: Names or expressions, such as "log(pt)". The default is every flat column
-            that is not the weight or an ID in `groups`. Without a header, names are 0, 1, ...
+            that is not the weight, an ID in `groups` or a stored index. Without a header, names
+            are 0, 1, ...
         cut: Which events to keep, such as "pt > 2 and abs(eta) < 2.4".
         weights: A name or an expression.
         groups: The column, or columns such as ["run", "event"], that identify an event.
@@ -85,13 +87,15 @@ def read_columns(
     ids = [] if groups is None else listed_names(groups)
     extras = ids if weights is None else [*ids, weights]
     parts: list[list[Array]] = []
-    sizes = {file: file.path.stat().st_size for file in files}
-    total, kept, done, has_names = 0, 0, 0.0, True
+    size = sum(file.size for file in files)
+    total, kept, done, has_names, width = 0, 0, 0.0, True, 0
     selection: Conditions = {}
     weighted_by: tuple[str, ...] = ()
     with progress("Reading", len(files)) as advance:
         for file in files:
             with file.opened() as source:
+                width = width or len(source.kinds)
+                check_positions(source, files[0], width)
                 if wanted is None:
                     wanted, has_names = _flat_columns(source, extras), source.has_names
                 outputs = [*wanted, *extras[len(ids) :], *ids]
@@ -99,46 +103,51 @@ def read_columns(
                     parts.append(arrays)
                     total += count
                     advance(fraction)
-                    kept, done = kept + len(arrays[0]), done + fraction * sizes[file]
+                    kept, done = kept + len(arrays[0]), done + fraction * file.size
                     # A cut may treat the rest otherwise, so then only what was read counts.
-                    expected = kept * (sum(sizes.values()) / done if cut is None and done else 1)
+                    expected = kept * (size / done if cut is None and done else 1)
                     check_memory(12 * expected * len(outputs), "reading these events", _TOO_MANY)
                 if weights is not None:
-                    weighted_by = tuple(expression(weights, source.kinds).columns)
+                    weighted_by = tuple(expression(weights, source).columns)
                 if cut is not None:
-                    selection = expression(cut, source.kinds).conditions
-    where = f"{files[0].path}" + f" and {len(files) - 1} more" * (len(files) > 1)
+                    selection = expression(cut, source).conditions
+    where = files[0].path + f" and {len(files) - 1} more" * (len(files) > 1)
     if not any(len(part[0]) for part in parts):
         problem = f"the cut {cut!r} leaves none of its {total:,} events; loosen it"
         raise InputError(f"{where}: {problem if total else 'there are no events'}.")
     assert wanted is not None
     by_output = list(zip(*parts, strict=True))
     parts.clear()
-    table = {name: np.concatenate(by_output.pop(0)) for name in wanted}
-    if len(table) < len(wanted):
-        raise InputError(f"{where}: a column is named twice in {wanted}.")
-    return Columns(
-        table,
-        None if weights is None else np.concatenate(by_output.pop(0)),
-        _joined_ids([np.concatenate([*map(_exact, chunks)]) for chunks in by_output]),
-        has_names,
-        selection,
-        weighted_by,
-        where,
-    )
+    try:
+        if len(set(wanted)) < len(wanted):
+            raise InputError(f"a column is named twice in {wanted}.")
+        table = {name: as_variable(_whole_column(name, by_output.pop(0))) for name in wanted}
+        weight = None if weights is None else as_variable(_whole_column(weights, by_output.pop(0)))
+        event_ids = [_ids(name, chunks) for name, chunks in zip(ids, by_output, strict=True)]
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    return Columns(table, weight, _one_id(event_ids), has_names, selection, weighted_by, where)
 
 
-def expression(text: str, kinds: Mapping[str, Kind]) -> Expression:
-    """For a file with these columns."""
-    parsed = Expression(text, partial(find_name, available=list(kinds)), partial(_missing, kinds))
+def check_positions(source: Source, first: File, width: int) -> None:
+    """Columns without names are matched by position, so their numbers must agree."""
+    if not source.has_names and len(source.kinds) != width:
+        raise InputError(
+            f"this file has {len(source.kinds)} unnamed columns and {first.path} has {width}; "
+            "read them apart, or name the columns in each."
+        )
+
+
+def expression(text: str, source: Source) -> Expression:
+    parsed = Expression(text, source.find, partial(_missing, source))
     if not parsed.columns:
         raise InputError(
-            _missing(kinds, text)
+            _missing(source, text)
             if text.strip().isdecimal()
             else f"{text!r} uses no column; a numbered one goes in backticks, as in `0` > 1."
         )
     for name in parsed.columns:
-        if kinds[name] == "list":
+        if source.readable[name] == "list":
             raise InputError(
                 f"column {name!r} is jagged or nested, with several values for each event; use "
                 "flat columns, or reduce it with awkward and pass the arrays to fs.Sample."
@@ -154,7 +163,7 @@ def listed_names(names: str | Sequence[str | int]) -> list[str]:
 
 
 def _flat_columns(source: Source, extras: list[str]) -> list[str]:
-    taken = {find_name(text, list(source.kinds)) for text in extras}
+    taken = {source.find(text) for text in extras}
     names = [name for name, kind in source.kinds.items() if kind != "list" and name not in taken]
     if not names:
         raise InputError("there is no flat column to read.")
@@ -165,34 +174,58 @@ def selected_chunks(
     source: Source, texts: list[str], cut: str | None
 ) -> Iterator[tuple[list[Array], int, float]]:
     """Each chunk's selected values, its events before the cut, and its fraction of the file."""
-    outputs = [expression(text, source.kinds) for text in texts]
-    selection = None if cut is None else expression(cut, source.kinds)
+    outputs = [expression(text, source) for text in texts]
+    selection = None if cut is None else expression(cut, source)
     needed = [name for e in [*outputs, selection] if e is not None for name in e.columns]
     for table, fraction in source.chunks(list(dict.fromkeys(needed))):
         if count := len(table[needed[0]]):
             keep = slice(None) if selection is None else selection.truth(table)
-            yield [output(table)[keep] for output in outputs], count, fraction
+            yield [narrowed(output(table)[keep]) for output in outputs], count, fraction
 
 
-def _exact(ids: Array) -> Array:
-    """One type for all chunks of whole numbers: joining them as floats would lose digits."""
-    is_whole = ids.dtype.kind in "iu" or (ids.dtype.kind == "f" and np.all(np.rint(ids) == ids))
-    return ids.astype(np.int64) if is_whole else ids
+def _whole_column(name: str, chunks: Sequence[Array]) -> Array:
+    chunks = [chunk for chunk in chunks if len(chunk)]
+    if any(map(is_text, chunks)):
+        # A file in which the column is empty cannot show that it is text.
+        if not all(is_text(chunk) or np.all(chunk != chunk) for chunk in chunks):
+            raise InputError(
+                f"column {name!r} is text in some files and numbers in others; leave it out, or "
+                "store it alike in all."
+            )
+        chunks = [chunk if is_text(chunk) else np.full(len(chunk), "") for chunk in chunks]
+    return joined(chunks)
 
 
-def _joined_ids(columns: list[Array]) -> Array | None:
+def _ids(name: str, chunks: Sequence[Array]) -> Array:
+    """Whole numbers are the same ID whatever type a file stores them in."""
+
+    def whole(ids: Array) -> Array:
+        if ids.dtype.kind in "bf" and np.all(
+            (np.rint(ids) == ids) & (np.abs(ids) < np.float64(2**63))
+        ):
+            return ids.astype(np.int64)
+        return ids
+
+    ids = _whole_column(name, [whole(chunk) for chunk in chunks])
+    if missing := np.count_nonzero(ids == "" if is_text(ids) else ids != ids):
+        raise InputError(f"groups has {missing} missing IDs in {name!r}; give each event an ID.")
+    return ids
+
+
+def _one_id(columns: list[Array]) -> Array | None:
     """Several columns become one ID that is the same in every file and sample."""
     if len(columns) < 2:
         return columns[0] if columns else None
-    joined = np.full(len(columns[0]), "")
+    ids = np.full(len(columns[0]), "")
     for column in columns:
-        if column.dtype.kind == "f" and np.isnan(column).any():
-            return column  # for Sample to refuse
-        joined = np.char.add(joined + ":", column.astype(str))
-    return joined
+        ids = np.char.add(ids + ":", column.astype(str))
+    return ids
 
 
-def _missing(kinds: Mapping[str, Kind], name: str) -> str:
+def _missing(source: Source, name: str) -> str:
+    if meanings := source.meanings(name):
+        return f"{name!r} is ambiguous; name one of {', '.join(meanings)}."
+    kinds = source.readable
     by_folded = {other.casefold(): other for other in kinds}
     if close := difflib.get_close_matches(name.casefold(), by_folded, 3):
         return f"no column {name!r}; did you mean {' or '.join(repr(by_folded[c]) for c in close)}?"

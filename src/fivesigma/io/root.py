@@ -1,66 +1,81 @@
 """ROOT files: TTrees and RNTuples."""
 
+from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from typing import IO, Any
 
 import awkward as ak
 import numpy as np
 import uproot
 
-from fivesigma.core.arrays import Array
+from fivesigma.core.arrays import Array, slices
 from fivesigma.core.errors import InputError
-from fivesigma.io.source import Chunk, Kind, Source
+from fivesigma.io.integers import with_missing
+from fivesigma.io.source import Chunk, Kind, Route, Source
 
 _TABLES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 
 
+@dataclass(frozen=True)
+class _Leaf:
+    branch: Any  # None in an RNTuple
+    branches: Route
+    fields: Route  # within the branch, or within the RNTuple
+    kind: Kind
+
+    @property
+    def route(self) -> Route:
+        return self.branches + self.fields
+
+
 class RootSource(Source):
-    def __init__(self, path: Path, tree: str | None) -> None:
-        # As a stream, so that nothing in the name is taken for a URL or an object path.
-        self._stream = path.open("rb")
+    def __init__(self, place: IO[bytes] | str, size: int, tree: str | None) -> None:
+        """uproot fetches only the baskets that it needs from a URL."""
+        self._file = uproot.open(
+            {place: None} if isinstance(place, str) else place, array_cache=None
+        )
         try:
-            file = uproot.open(self._stream, array_cache=None)
-            if file.file.fEND > path.stat().st_size:
+            if 0 < size < self._file.file.fEND:
                 raise InputError("the file is truncated; copy it again.")
-            self._tree = file[_tree_name(file, tree)]
-            self.kinds = dict(self._columns())
+            self._tree = self._file[_tree_name(self._file, tree)]
+            self._leaves = _named(list(_leaves(self._tree)))
         except BaseException:
             self.close()
             raise
+        self.declare(
+            {name: leaf.kind for name, leaf in self._leaves.items()},
+            {name: leaf.route for name, leaf in self._leaves.items() if len(leaf.route) > 1},
+        )
 
     def close(self) -> None:
-        self._stream.close()
-
-    def _columns(self) -> Iterator[tuple[str, Kind]]:
-        if isinstance(self._tree, uproot.TTree):
-            self._branches = {b.name: b for b in self._tree.itervalues() if not b.branches}
-            for name, branch in self._branches.items():
-                yield name, _branch_kind(branch.interpretation)
-            return
-        self._branches = {}
-        form = self._tree.to_akform()[0]
-        for name, content in zip(form.fields, form.contents, strict=True):
-            yield name, _field_kind(content)
+        self._file.close()
 
     def chunks(self, columns: list[str]) -> Iterator[Chunk]:
-        total = self._tree.num_entries
-        step = max(1, 4_000_000 // len(columns))
-        for start in range(0, total, step):
-            stop = min(start + step, total)
-            yield {name: self._read(name, start, stop) for name in columns}, (stop - start) / total
+        total = int(self._tree.num_entries)  # Geant4 stores it as a double
+        for part in slices(total, max(1, 4_000_000 // len(columns))):
+            yield dict(self._read(columns, part)), (part.stop - part.start) / total
 
-    def _read(self, name: str, start: int, stop: int) -> Array:
-        if self._branches:
-            values = self._branches[name].array(entry_start=start, entry_stop=stop, library="np")
-        else:
-            values = self._tree[name].array(entry_start=start, entry_stop=stop)
-            values = np.ma.filled(ak.to_numpy(values), np.nan)
-        if values.ndim != 1:
-            raise InputError(
-                f"column {name!r} holds several values for each event; use flat columns."
-            )
-        return np.asarray(values)
+    def _read(self, columns: list[str], part: slice) -> Iterator[tuple[str, Array]]:
+        entries = {"entry_start": part.start, "entry_stop": part.stop}
+        leaves = {name: self._leaves[name] for name in columns}
+        records: dict[int, Any] = {}  # each is read once for all its fields
+        if not isinstance(self._tree, uproot.TTree):
+            paths = {".".join(leaf.fields) for leaf in leaves.values()}
+            records[id(None)] = self._tree.arrays(filter_field=lambda f: f.path in paths, **entries)
+        for name, leaf in leaves.items():
+            if not leaf.fields:
+                values = leaf.branch.array(library="np", **entries)
+                yield name, values.astype(str) if leaf.kind == "text" else values
+                continue
+            if id(leaf.branch) not in records:
+                records[id(leaf.branch)] = leaf.branch.array(**entries)
+            values = records[id(leaf.branch)][leaf.fields]
+            if leaf.kind == "text":
+                yield name, np.array(ak.fill_none(values, "").to_list(), str)
+            else:
+                masked = ak.to_numpy(values)
+                yield name, with_missing(np.ma.getdata(masked), np.ma.getmaskarray(masked))
 
 
 def _tree_name(file: Any, asked: str | None) -> str:
@@ -76,16 +91,47 @@ def _tree_name(file: Any, asked: str | None) -> str:
     raise InputError(f"{problem}; name one as FILE:TREE. The trees are: {', '.join(trees)}.")
 
 
-def _branch_kind(interpretation: Any) -> Kind:
-    if isinstance(interpretation, uproot.AsStrings):
-        return "text"
-    is_numeric = isinstance(interpretation, uproot.interpretation.numerical.Numerical)
-    return "number" if is_numeric and interpretation.to_dtype.kind in "biuf" else "list"
+def _leaves(parent: Any, above: Route = ()) -> Iterator[_Leaf]:
+    if not hasattr(parent, "branches"):
+        yield from (_Leaf(None, (), *field) for field in _fields(parent.to_akform()[0]))
+        return
+    for branch in parent.branches:
+        route = (*above, branch.name)
+        if branch.branches:
+            yield from _leaves(branch, route)
+        elif isinstance(how := branch.interpretation, uproot.AsStrings):
+            yield _Leaf(branch, route, (), "text")
+        elif not isinstance(how, uproot.interpretation.numerical.Numerical):
+            yield _Leaf(branch, route, (), "list")
+        elif how.to_dtype.names:  # a leaf list, or a struct of fixed size
+            yield from (_Leaf(branch, route, *f) for f in _fields(how.awkward_form(branch.file)))
+        else:
+            yield _Leaf(branch, route, (), "number" if how.to_dtype.kind in "biuf" else "list")
 
 
-def _field_kind(form: Any) -> Kind:
-    if form.is_option:
-        return _field_kind(form.content)
-    if form.parameter("__array__") == "string":
-        return "text"
-    return "number" if form.is_numpy and not form.inner_shape else "list"
+def _fields(form: Any, route: Route = ()) -> Iterator[tuple[Route, Kind]]:
+    if form.is_option or form.is_indexed:
+        yield from _fields(form.content, route)
+    elif form.is_record:
+        for name, content in zip(form.fields, form.contents, strict=True):
+            if not name.startswith("@"):  # uproot's own, for the bytes between fields
+                yield from _fields(content, (*route, name))
+    elif form.parameter("__array__") == "string":
+        yield route, "text"
+    else:
+        yield route, "number" if form.is_numpy and not form.inner_shape else "list"
+
+
+def _named(leaves: list[_Leaf]) -> dict[str, _Leaf]:
+    """A branch goes by its own name unless another shares that, and a field follows a dot."""
+    endings = Counter(leaf.route[-1] for leaf in leaves)
+    named: dict[str, _Leaf] = {}
+    for leaf in leaves:
+        branch = "/".join(leaf.branches).rstrip(".")
+        name = ".".join(filter(None, (branch, *leaf.fields)))
+        if not leaf.fields and endings[leaf.route[-1]] == 1:
+            name = leaf.route[-1]
+        while name in named:  # ROOT lets a name be used twice, and means the first by it
+            name += "'"
+        named[name] = leaf
+    return named

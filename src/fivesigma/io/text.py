@@ -1,116 +1,138 @@
-"""CSV and whitespace-separated text, in UTF-8, plain or compressed."""
+"""CSV and whitespace-separated text, in UTF-8, plain or compressed. pyarrow reads the rows."""
 
 import bz2
 import gzip
 import io
-import itertools
 import lzma
-import warnings
+import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import suppress
+from itertools import count, islice, takewhile
+from statistics import mode
 from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
 
 from fivesigma.core.arrays import Array
 from fivesigma.core.errors import InputError
-from fivesigma.io.layout import find_layout, split
-from fivesigma.io.numerals import parse
+from fivesigma.io.integers import LARGEST_EXACT, narrowed
+from fivesigma.io.layout import BEFORE_REMARK, find_layout, split
+from fivesigma.io.numerals import are_numbers, decimal_mark, is_number, is_value, parse
 from fivesigma.io.source import Chunk, Source
 
 COMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _HEAD_LINES = 300
 _CHUNK_BYTES = 1 << 22
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|#{3,})")
 
 
 class TextSource(Source):
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with self._open() as (_, text):
-            filled = itertools.count()
-            head = list(
-                itertools.takewhile(
-                    lambda line: line[0] in "#\n" or next(filled) < _HEAD_LINES, text
-                )
-            )
+    def __init__(self, stream: IO[bytes], suffix: str, size: int) -> None:
+        self._stream, self._size, opener = stream, max(size, 1), COMPRESSORS.get(suffix)
+        self._text = io.TextIOWrapper(opener(stream) if opener else stream, encoding="utf-8-sig")
+        filled, lines = count(), islice(self._text, 100 * _HEAD_LINES)
+        head = list(takewhile(lambda x: x[0] in "#\n" or next(filled) < _HEAD_LINES, lines))
         if any("\0" in line for line in head):
             raise UnicodeError
-        self._layout = find_layout(head)
-        self.kinds, self.has_names = self._layout.kinds, self._layout.has_names
-
-    @contextmanager
-    def _open(self) -> Iterator[tuple[IO[bytes], IO[str]]]:
-        with self._path.open("rb") as raw:
-            opener = COMPRESSORS.get(self._path.suffix.lower())
-            with io.TextIOWrapper(opener(raw) if opener else raw, encoding="utf-8-sig") as text:
-                yield raw, text
+        self._separator, header, self._skipped, columns = find_layout(head)
+        self.has_names = bool(header)
+        header = header or [str(n) for n in range(len(columns)) if any(map(any, columns[n:]))]
+        spare = (f"Unnamed: {n}" for n in count() if f"Unnamed: {n}" not in header)
+        names = ["".join(header[n : n + 1]) or next(spare) for n in range(len(columns))]
+        if (times := names.count(name := mode(names))) > 1:
+            raise InputError(f"column {name!r} appears {times} times in the header; rename one.")
+        numbers = {n: cells for n, cells in zip(names, columns, strict=True) if are_numbers(cells)}
+        self._mark = decimal_mark(cell for cells in numbers.values() for cell in cells)
+        self.declare(
+            {name: "number" if name in numbers else "text" for name in names},
+            fractional=[n for n, cells in numbers.items() if re.search("[.,]", "".join(cells))],
+        )
 
     def chunks(self, columns: list[str]) -> Iterator[Chunk]:
-        size, done, number = self._path.stat().st_size, 0, self._layout.first_line
-        with self._open() as (raw, text):
-            for _ in range(number):
-                text.readline()
-            while lines := text.readlines(_CHUNK_BYTES):
-                table = self._quickly(lines, columns) or self._carefully(lines, columns, number)
-                yield table, (raw.tell() - done) / size
-                done, number = raw.tell(), number + len(lines)
+        self._text.seek(0)
+        done, line = 0, len(list(islice(self._text, self._skipped)))
+        while block := self._text.read(_CHUNK_BYTES) + self._text.readline():
+            rows, blanks = re.subn(f"\n[ \t{self._separator}]*(?=\n)", "\n", self._tidy(block))
+            if filled := (breaks := block.count("\n")) + 1 - blanks:
+                cells = self._cells(rows, filled, line, columns)
+                table = {name: self._values(name, cells[name], rows, line) for name in columns}
+                yield table, (self._stream.tell() - done) / self._size
+            done, line = self._stream.tell(), line + breaks
 
-    def _quickly(self, lines: list[str], columns: list[str]) -> dict[str, Array] | None:
-        """By numpy's parser, if the lines are clean."""
-        layout = self._layout
-        if layout.decimal_mark != ".":
-            return None
-        # Every cell gets a field, so that a row with too many or too few is noticed.
-        types = ["U1"] * layout.width
-        for name in columns:
-            types[layout.positions[name]] = "f8" if self.kinds[name] == "number" else "O"
-        try:
-            with warnings.catch_warnings(action="error"):
-                rows = np.loadtxt(
-                    lines,
-                    [(f"f{column}", kind) for column, kind in enumerate(types)],
-                    comments=None,
-                    delimiter=layout.separator,
-                    quotechar='"',
-                    ndmin=1,
-                )
-        except (ValueError, UserWarning):
-            return None
-        if any(line.lstrip().startswith("#") for line in lines if "#" in line):
-            return None
-        table = {name: rows[f"f{layout.positions[name]}"] for name in columns}
-        if any(a.dtype != object and np.abs(a).max() >= 2**53 for a in table.values()):
-            return None  # may be event IDs, which need every digit
-        return {
-            n: np.char.strip(a.astype(str)) if a.dtype == object else a for n, a in table.items()
-        }
+    def _tidy(self, block: str) -> str:
+        """Plain CSV, after one more line break: no comments, and no padding that hides a quote."""
+        block, separator = f"\n{block}\n", self._separator
+        if "#" in block:
+            block = "\n".join(self._bare(x, block) if "#" in x else x for x in block.split("\n"))
+        if separator == " ":
+            data = np.frombuffer(block.replace("\t", " ").encode(), np.uint8)
+            kept = (data[1:] != ord(" ")) | (data[:-1] > ord(" "))  # one space after each cell
+            return "\n" + np.compress(kept, data[1:]).tobytes().decode().replace(" \n", "\n")
+        padding = f' (?<=[\n{separator}] ) *"(?=[^\n{separator}])'
+        return re.sub(padding, '"', block) if '"' in block else block
 
-    def _carefully(self, lines: list[str], columns: list[str], skipped: int) -> dict[str, Array]:
-        layout = self._layout
-        table: dict[str, list[Any]] = {name: [] for name in columns}
-        for number, line in enumerate(lines, skipped + 1):
-            if not (cells := split(line, layout.separator)):
-                continue
-            if len(cells) < layout.width or any(cells[layout.width :]):
+    def _bare(self, line: str, block: str) -> str:
+        """Without its comment. A # that touches a word may be part of a cell, as in #mu or #N/A."""
+        line, kinds = BEFORE_REMARK.findall(line)[0], list(self.readable.values())
+        start = re.findall(r'(?:"[^"]*"|\S|\s(?!#))*', line.lstrip())[0]
+        fits = len(cells := split(start, self._separator)) == len(kinds)
+        if start.startswith("#"):
+            is_cell = kinds[0] == "text" or (fits and _SPREADSHEET_ERROR.fullmatch(cells[0]))
+            if not is_cell or not any(map(is_value, split(line, self._separator))):
+                return ""
+            if f"\n{cells[0][1:]}{self._separator}" in block:
                 raise InputError(
-                    f"line {number} has {len(cells)} cells where the others have {layout.width}; "
-                    "look for a cut-off row, a footer, or a separator inside a number."
+                    f"rows start with both {cells[0]!r} and {cells[0][1:]!r}; put the first in "
+                    "quotes if it is a label, or a space after # if it is a comment."
                 )
-            for name, values in table.items():
-                cell = cells[layout.positions[name]]
-                if self.kinds[name] == "text":
-                    values.append(cell)
-                elif cell.isdecimal() and len(cell) <= 20 and int(cell) < 2**64:
-                    values.append(int(cell))
-                elif (value := parse(cell, layout.decimal_mark)) is not None:
-                    values.append(value)
-                else:
-                    raise InputError(
-                        f"line {number}, column {name!r}: {cell[:40]!r} is not a number; correct "
-                        "it, or leave that column out."
-                    )
-        return {
-            name: np.array(values, np.uint64 if all(type(v) is int for v in values) else None)
-            for name, values in table.items()
-        }
+        return str(start if fits and (is_number(cells[-1]) or self._separator == " ") else line)
+
+    def _cells(self, rows: str, filled: int, line: int, columns: list[str]) -> Any:
+        data, names = rows.encode(), list(self.readable)
+        types = dict.fromkeys(columns, pa.string())
+        with suppress(pa.ArrowInvalid):
+            table = csv.read_csv(
+                pa.BufferReader(data),
+                csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data)),
+                csv.ParseOptions(delimiter=self._separator),
+                csv.ConvertOptions(include_columns=columns, column_types=types),
+            )
+            if len(table) == filled:  # else an open quote has swallowed some
+                return table
+        for n, row in enumerate(rows.split("\n"), line):
+            # An open quote swallows the extra separator too.
+            if row and (
+                found := len(split(f"{row}{self._separator}x", self._separator)) - 1
+            ) != len(names):
+                raise InputError(
+                    f"line {n} has {found} cells where the others have {len(names)}; look for a "
+                    "cut-off row, a footer, an open quote, or a separator inside a number."
+                )
+        raise InputError("the rows cannot be told apart; look for a stray quote.")
+
+    def _values(self, name: str, column: Any, rows: str, line: int) -> Array:
+        # By DLPack, since pyarrow's to_numpy imports pandas, which takes longer than a small file.
+        cells = pc.utf8_trim_whitespace(column).combine_chunks()
+        types = [pa.int64(), pa.uint64(), *[pa.float64()] * (self._mark != ",")]
+        for datatype in types if self.readable[name] == "number" else ():
+            with suppress(pa.ArrowInvalid):
+                cells[:20].cast(datatype)  # failing on every cell is slow
+                values = np.from_dlpack(cells.cast(datatype))
+                if values.dtype != float or not np.any(np.abs(values) >= LARGEST_EXACT):
+                    return values
+        coded = cells.dictionary_encode()
+        words, codes = coded.dictionary.to_pylist(), np.from_dlpack(coded.indices).astype(np.intp)
+        if self.readable[name] == "text":
+            return np.array(words, str)[codes]
+        numbers = [parse(word, self._mark) for word in words]
+        if None in numbers:
+            bad = numbers.index(None)
+            line += [n for n, row in enumerate(rows.split("\n")) if row][np.argmax(codes == bad)]
+            raise InputError(
+                f"line {line}, column {name!r}: {words[bad][:40]!r} is not a number; correct it, "
+                "or leave that column out."
+            )
+        return narrowed(np.array(numbers, object))[codes]
