@@ -60,15 +60,12 @@ def test_cms_fits_agree_with_iminuit(data, file, limits, shape, bins):
     assert_agrees(fit, by_iminuit(function, start))
 
 
-def test_pearsons_chi2_and_histogram_objects(rng):
+def test_the_likelihoods_chi2_and_histogram_objects(rng):
     x = fit_models.slope().generate(3000, rng=rng)
     counts, edges = np.histogram(x, 12, (0, 1))
 
-    def chi2(tau):
-        expected = len(x) * np.diff(truncexpon.cdf(edges, 0, 1, 0, tau))
-        return ((counts - expected) ** 2 / expected).sum()
-
-    minuit = by_iminuit(chi2, {"tau": 0.5})
+    binned = cost.BinnedNLL(counts, edges, lambda x, tau: truncexpon.cdf(x, 0, 1, 0, tau))
+    minuit = by_iminuit(binned, {"tau": 0.5})
     for data in ((counts, edges), hist.Hist.new.Reg(12, 0, 1).Double().fill(x)):
         fit = fs.fit(fit_models.slope(), data, cost="chi2")
         assert_agrees(fit, minuit)
@@ -145,7 +142,7 @@ def test_an_absent_signal_sits_on_its_limit_with_a_usable_error():
     assert "at a limit" in repr(fit)
 
 
-def test_the_quick_minimiser_agrees_with_minuit(rng):
+def test_the_quick_minimiser_agrees_with_the_thorough_one(rng):
     fit = fs.fit(
         fit_models.spectrum(10, 100),
         fit_models.spectrum(10, 100).generate(rng=rng),
@@ -155,7 +152,7 @@ def test_the_quick_minimiser_agrees_with_minuit(rng):
     for _ in range(30):
         problem = fit.problem.on(throw(rng))
         assert problem.minimum(fit.theta).value == pytest.approx(
-            problem.by_minuit(fit.theta).value, abs=1e-3
+            problem.thorough_minimum(fit.theta).value, abs=1e-3
         )
 
 

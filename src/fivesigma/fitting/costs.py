@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -22,6 +22,14 @@ _TINY = 1e-300
 WORST = 1e30
 
 
+class Response(NamedTuple):
+    """The derivatives of half a cost by each of its terms, and the information that each holds."""
+
+    first: Floats
+    second: Floats | float
+    weights: Floats
+
+
 class Cost(ABC):
     """Call it under np.errstate: a fit tries values at which densities overflow."""
 
@@ -30,6 +38,7 @@ class Cost(ABC):
     is_weighted = False
     # Weights are scaled to their effective number, so that the minimiser's tolerances apply.
     scale = 1.0
+    has_terms = False
 
     @abstractmethod
     def __call__(self, theta: Floats) -> float: ...
@@ -48,6 +57,13 @@ class Cost(ABC):
         """For each event, bin or point, the quantity whose slopes are its scores."""
         raise NotImplementedError
 
+    def terms(self, theta: Floats) -> Floats:
+        """All through which the parameters enter."""
+        return self.rows(theta)
+
+    def response(self, terms: Floats) -> Response:
+        raise NotImplementedError
+
     def refined(self, theta: Floats) -> Self | None:
         return None
 
@@ -63,19 +79,28 @@ class Cost(ABC):
 def differences(
     function: Callable[[Floats], Floats], theta: Floats, steps: Floats, limits: Floats
 ) -> Floats:
-    """Central ones, or one-sided at a limit. One column for each step that is not zero."""
+    """The slopes along the axes: one column for each step that is not zero."""
+    sizes = np.minimum(steps, np.diff(limits)[:, 0] / 2)
+    changes = changes_along(function, theta, np.diag(sizes)[:, steps != 0], limits)
+    return np.asarray(changes / sizes[steps != 0])
+
+
+def changes_along(
+    function: Callable[[Floats], Floats], theta: Floats, moves: Floats, limits: Floats
+) -> Floats:
+    """For each column of `moves`: by central differences, or one-sided at a limit."""
     columns = []
     with np.errstate(all="ignore"):
-        for index in np.flatnonzero(steps):
-            down, up = theta.copy(), theta.copy()
-            down[index], up[index] = (theta[index] + np.array([-1, 1]) * steps[index]).clip(
-                *limits[index]
-            )
-            columns.append((function(up) - function(down)) / (up[index] - down[index]))
+        for move in moves.T:
+            ends = [theta + move, theta - move]
+            is_inside = [np.array_equal(end, end.clip(*limits.T)) for end in ends]
+            up, down = np.where(np.array(is_inside)[:, None], ends, theta)
+            columns.append((function(up) - function(down)) / max(sum(is_inside), 1))
         return np.array(columns).T if columns else np.zeros((len(function(theta)), 0))
 
 
 class ModelCost(Cost):
+    has_terms = True
     rates: Rates
     counts: Floats | None  # of each row, if not 1
     shifts: tuple[SumShifts, ...] = ()  # of the counts, if their weights came from a fit
@@ -108,6 +133,8 @@ class ModelCost(Cost):
         return other
 
     def fault(self, theta: Floats) -> str | None:
+        if self.rates.is_negative(theta):
+            return "a negative yield makes the rate negative; start it higher"
         if (error := self.rates.error(theta)) * self.size**0.5 > 0.3:
             return (
                 f"the density could be integrated to only {error:.1g}, too little for so many "
@@ -153,11 +180,30 @@ class Unbinned(ModelCost):
         return weights if self.groups is None else np.asarray(np.bincount(self.groups, weights))
 
     def __call__(self, theta: Floats) -> float:
+        if self.rates.is_negative(theta):
+            return WORST
         rates, total = self.rates(theta)
         logs = np.log(np.fmax(rates, _TINY))
         value = logs.sum() if self.counts is None else self.counts @ logs
         cost = -2 * self.scale * float(value - (total if self.rates.model.yields else 0))
         return cost if abs(cost) < WORST else WORST
+
+    def terms(self, theta: Floats) -> Floats:
+        """The rows, and then the events expected in all."""
+        rates, total = self.rates(theta)
+        terms = np.empty(len(rates) + 1)
+        np.log(np.fmax(rates, _TINY), out=terms[:-1])
+        terms[-1] = total if self.model.yields else 0.0
+        return terms
+
+    def response(self, terms: Floats) -> Response:
+        first = np.full(len(terms), -self.scale)
+        if self.counts is not None:
+            first[:-1] *= self.counts
+        weights = np.abs(first)
+        # The total gets a little weight, so that a yield with no event near it still has a scale.
+        first[-1], weights[-1] = self.scale, 0.01 * self.scale**2 / (self.size + 1)
+        return Response(first, 0.0, weights)
 
     def model_at(self, theta: Floats) -> Model:
         return self.model.moved(theta, self.rates.rules)
@@ -190,32 +236,41 @@ class Unbinned(ModelCost):
 
 
 class Binned(ModelCost):
-    """The Poisson deviance or Pearson's χ². A model without yields takes the observed total."""
+    """The Poisson deviance, which is Baker and Cousins' χ².
 
+    A model without yields takes the observed total.
+    """
+
+    title = "binned Poisson likelihood"
     rates: BinRates
     counts: Floats
 
-    def __init__(self, rates: BinRates, data: Counts, is_chi2: bool) -> None:
-        self.rates, self.data, self.counts, self.is_chi2 = rates, data, data.sums, is_chi2
-        self.title = "binned χ²" if is_chi2 else "binned Poisson likelihood"
+    def __init__(self, rates: BinRates, data: Counts) -> None:
+        self.rates, self.data, self.counts = rates, data, data.sums
         self.is_weighted, self.shifts = data.variances is not None, data.shifts
         if data.variances is not None:
             self.scale = float(data.sums.sum() / data.variances.sum())
         self.size, self._total = self.scale * data.sums.sum(), data.sums.sum()
-        self._saturated = (
-            self.counts @ np.log(np.fmax(self.counts, _TINY) + (self.counts < 0)) - self._total
-        )
+        self._saturated = np.where(self.counts > 0, self.counts, 1.0)
 
     def expected(self, theta: Floats) -> Floats:
         return self.rates(theta)[0] * (1.0 if self.model.yields else self._total)
 
     def __call__(self, theta: Floats) -> float:
+        if self.rates.is_negative(theta):
+            return WORST
+        # Bin by bin, as sums over 10¹⁰ events would round the differences away.
         expected = np.fmax(self.expected(theta), _TINY)
-        if self.is_chi2:
-            value = ((self.counts - expected) ** 2 / expected).sum()
-        else:
-            value = 2 * (self._saturated + expected.sum() - self.counts @ np.log(expected))
+        value = (
+            2 * (expected - self.counts - self.counts * np.log(expected / self._saturated)).sum()
+        )
         return self.scale * float(value) if abs(value) < WORST else WORST
+
+    def response(self, terms: Floats) -> Response:
+        expected = np.exp(terms) * (self.scale * (1.0 if self.model.yields else self._total))
+        counts = self.scale * self.counts
+        # Far from the minimum, the counts keep a bin that expects next to nothing from leaping.
+        return Response(expected - counts, expected, (expected + np.abs(counts)) / 2)
 
     def model_at(self, theta: Floats) -> Model:
         return self.model.moved(theta, (None,) * len(self.model.shapes))
@@ -235,12 +290,12 @@ class Binned(ModelCost):
         )
 
     def on(self, data: Floats) -> Self:
-        return type(self)(self.rates.fresh(), replace(self.data, sums=data), self.is_chi2)
+        return type(self)(self.rates.fresh(), replace(self.data, sums=data))
 
     def has_data_of(self, other: Cost) -> bool:
         return (
             isinstance(other, Binned)
-            and (other.is_chi2, other.counts.tolist()) == (self.is_chi2, self.counts.tolist())
+            and np.array_equal(other.counts, self.counts)
             and np.array_equal(self.rates.bounds, other.rates.bounds)
         )
 
@@ -251,6 +306,7 @@ class Binned(ModelCost):
 
 class LeastSquares(Cost):
     title = "χ² of points"
+    has_terms = True
 
     def __init__(self, curve: Shape, points: Points, y: Floats | None = None) -> None:
         self.curve, self.points, self.size = curve, points, len(points.y)
@@ -262,6 +318,9 @@ class LeastSquares(Cost):
     def __call__(self, theta: Floats) -> float:
         residuals = self.rows(theta)
         return value if (value := float(residuals @ residuals)) < WORST else WORST
+
+    def response(self, terms: Floats) -> Response:
+        return Response(terms, 1.0, np.ones(len(terms)))
 
     def fault(self, theta: Floats) -> str | None:
         return None if self(theta) < WORST else "the function is not finite at every point"

@@ -81,7 +81,7 @@ def fit(
         ranges = {**model.limits, **(limits or {})}
         checked_limits(ranges, values)
         moved = model if values == model.params else model.nearby(np.array(list(values.values())))
-        objective = cost_of(moved, observed, cost == "chi2")
+        objective = cost_of(moved, observed)
     held = [fixed] if isinstance(fixed, str) else list(fixed)
     check_known(held, tuple(values))
     checked = checked_limits(ranges, values)
@@ -155,11 +155,11 @@ def _total(observed: Sample | Counts) -> float:
     return len(observed) if observed.weights is None else float(observed.weights.sum())
 
 
-def cost_of(model: Model, observed: Sample | Counts | None, is_chi2: bool = False) -> ModelCost:
+def cost_of(model: Model, observed: Sample | Counts | None) -> ModelCost:
     if observed is None:
         return Unbinned(EventRates(model, np.zeros((0, model.domain.dimensions))))
     if isinstance(observed, Counts):
-        return binned_cost(model, observed, is_chi2)
+        return binned_cost(model, observed)
     weights = observed.weights
     weights = None if weights is None or np.all(weights == 1) else weights
     groups = None if observed.groups is None else np.unique(observed.groups, return_inverse=True)[1]
@@ -168,7 +168,7 @@ def cost_of(model: Model, observed: Sample | Counts | None, is_chi2: bool = Fals
     return Unbinned(EventRates(model, np.ascontiguousarray(observed.values), None), weights, groups)
 
 
-def binned_cost(model: Model, counts: Counts, is_chi2: bool = False) -> Binned:
+def binned_cost(model: Model, counts: Counts) -> Binned:
     """The model is cut down to the histogram's range, to which its yields then refer."""
     if len(counts.edges) != model.domain.dimensions:
         raise InputError(
@@ -191,4 +191,4 @@ def binned_cost(model: Model, counts: Counts, is_chi2: bool = False) -> Binned:
         if counts.variances is None
         else counts.sums.sum() ** 2 / counts.variances.sum()
     )
-    return Binned(BinRates(model, counts.bounds, events), counts, is_chi2)
+    return Binned(BinRates(model, counts.bounds, events), counts)

@@ -1,5 +1,6 @@
-"""Finding a cost's minimum: with Minuit, or quickly from a point that is known to be close."""
+"""Finding a cost's minimum: thoroughly, or quickly from a point that is known to be close."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,14 +8,11 @@ import numpy as np
 
 from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.errors import FitError
-from fivesigma.fitting.costs import WORST, Cost
+from fivesigma.fitting.costs import WORST, Cost, ModelCost, Response, differences
+from fivesigma.fitting.quasi_newton import by_bfgs
+from fivesigma.fitting.scoring import Descent, descend
 
-_REFINEMENTS = 6
-_ITERATIONS = 60
-_STEP_TRIES = 24
-# The expected distance to the minimum at which to stop, in units of the cost.
-_CLOSE_ENOUGH = 2e-6
-_STEP = 1e-4  # of the differences, in standard deviations
+_REFINEMENTS = 8
 
 
 @dataclass(frozen=True)
@@ -22,14 +20,9 @@ class Minimum:
     theta: Floats
     value: float
     cost: Cost  # with the integration rules that it needed
-    minuit: Any = None
-    units: Floats | float = 1.0  # of Minuit's parameters
-
-    @property
-    def covariance(self) -> Floats:
-        if self.minuit is None or self.minuit.covariance is None:
-            return np.zeros((len(self.theta),) * 2)
-        return np.asarray(np.array(self.minuit.covariance) * np.outer(self.units, self.units))
+    is_converged: bool = True
+    descent: Descent | None = None
+    floored: int | None = None  # a yield that is as low as the rate allows
 
 
 @dataclass(frozen=True)
@@ -54,14 +47,24 @@ class Problem:
         assert self.curvature is not None
         return np.asarray(1e-3 * self.is_free / np.sqrt(self.curvature.diagonal()))
 
-    def by_minuit(self, start: Floats) -> Minimum:
-        """Valid or not."""
+    def independent_slopes(self, function: Callable[[Floats], Floats], theta: Floats) -> Floats:
+        """Along uncorrelated combinations of the free parameters, for one standard deviation."""
+        assert self.curvature is not None
+        steps = self.steps
+        units = 1e3 * steps[self.is_free]
+        curvature = self.curvature[np.ix_(self.is_free, self.is_free)] * np.outer(units, units)
+        values, vectors = np.linalg.eigh(curvature)
+        mixing = units[:, None] * vectors / np.sqrt(values.clip(1e-14))
+        return np.asarray(differences(function, theta, steps, self.limits) @ mixing)
+
+    def thorough_minimum(self, start: Floats) -> Minimum:
+        """Converged or not, and with what its errors need."""
         return self._settled(start, thoroughly=True)
 
     def minimum(self, start: Floats) -> Minimum:
         """For toys and scans. Raises FitError."""
         found = self._settled(start, thoroughly=False)
-        if found.minuit is not None and not found.minuit.valid:
+        if not found.is_converged:
             raise FitError("the minimiser did not converge")
         with np.errstate(all="ignore"):
             if fault := found.cost.fault(found.theta):
@@ -72,8 +75,7 @@ class Problem:
         cost, origin = self.cost, start
         with np.errstate(all="ignore"):
             for _ in range(_REFINEMENTS):
-                found = None if thoroughly else self._by_newton(cost, start)
-                found = found or self._by_minuit(cost, start, thoroughly)
+                found = self._lowest(cost, start, thoroughly)
                 if (finer := cost.refined(found.theta)) is None:
                     return found
                 cost = finer  # a coarse rule can lure a fit to a false minimum
@@ -82,14 +84,90 @@ class Problem:
             "the fit keeps moving to peaks too narrow to integrate; give the widths lower limits."
         )
 
-    def _by_minuit(self, cost: Cost, start: Floats, thoroughly: bool) -> Minimum:
-        from iminuit import Minuit
-
+    def _lowest(self, cost: Cost, start: Floats, thoroughly: bool) -> Minimum:
+        """Each way is slower than the one before, and copes with more."""
         if not self.is_free.any():
             return Minimum(start, cost(start), cost)
-        errors = self._first_steps(cost, start)
+        if self.curvature is not None and not thoroughly:
+            free = self.is_free.nonzero()[0]
+            if (quick := by_bfgs(cost, start, self.limits, free, self.curvature)) is not None:
+                return Minimum(*quick, cost)
+        if not cost.has_terms:
+            return self._by_minuit(cost, start)
+        if (floor := self._on_floor(cost, start, thoroughly)) is not None:
+            if floor.floored is not None:
+                return floor
+            start = floor.theta
+        found = self._by_scoring(cost, start)
+        if not found.is_converged:
+            floor = self._on_floor(cost, found.theta, thoroughly)
+            found = floor if floor is not None and floor.floored is not None else found
+        return found if found.floored is not None else self._rescued(found, start)
+
+    def _rescued(self, found: Minimum, start: Floats) -> Minimum:
+        """If the descent failed, or left a parameter without a use, the best of other ways down."""
+        for attempt in range(2):
+            assert found.descent is not None
+            is_adrift = found.descent.is_adrift
+            # A yield of zero is reason enough for its component's parameters to do nothing.
+            is_empty = ((found.theta == 0) & (self.limits[:, 0] == 0) & self.is_free).any()
+            if found.is_converged and (is_empty or not is_adrift.any()):
+                break
+            if attempt == 0:
+                again = self._by_scoring(found.cost, np.where(is_adrift, start, found.theta))
+            else:  # Minuit needs no slope to start from
+                again = self._by_scoring(found.cost, self._by_minuit(found.cost, start).theta)
+            margin = (
+                0.01 if found.is_converged == again.is_converged else 1 - 2 * again.is_converged
+            )
+            found = again if again.value < found.value - margin else found
+        return found
+
+    def _first_steps(self, start: Floats) -> Floats:
+        if self.curvature is not None:
+            return self.steps
+        return np.asarray(np.where(start != 0, 3e-5 * np.abs(start), 1e-4) * self.is_free)
+
+    def _by_scoring(self, cost: Cost, start: Floats) -> Minimum:
+        found = descend(cost, start, self.limits, self._first_steps(start))
+        return Minimum(found.theta, found.value, cost, found.is_converged, found)
+
+    def _on_floor(self, cost: Cost, start: Floats, thoroughly: bool) -> Minimum | None:
+        """Where a negative yield has all but emptied the rate, the best point that does just that.
+
+        If the cost falls on leaving that floor, it is a point above it to go on from.
+        """
+        if not isinstance(cost, ModelCost) or not cost.model.yields:
+            return None
+        indices = cost.model.yield_indices
+        deeper = start.copy()
+        deeper[indices] *= np.where(start[indices] < 0, 2, 1)
+        if not (self.is_free[indices].any() and cost.rates.is_negative(deeper)):
+            return None
+        k = int(np.where(self.is_free[indices], start[indices], np.inf).argmin())
+        floor, index = _Floor(cost, k), int(indices[k])
+        found = self.fixing(index)._lowest(floor, start, thoroughly)
+        theta = floor.placed(found.theta)
+        if not (
+            found.value < WORST and self.limits[index, 0] <= theta[index] <= self.limits[index, 1]
+        ):
+            return None
+        above = theta.copy()
+        above[index] = min(
+            theta[index] + 1e-3 * max(abs(theta[index]), 1 / cost.scale), self.limits[index, 1]
+        )
+        if (value := cost(above)) < found.value:
+            return Minimum(above, value, cost)
+        return replace(found, theta=theta, cost=cost, floored=index)
+
+    def _by_minuit(self, cost: Cost, start: Floats) -> Minimum:
+        from iminuit import Minuit
+
+        errors = np.where(start != 0, 0.01 * np.abs(start), 0.1)
+        errors = errors if self.curvature is None else self.curvature.diagonal() ** -0.5
+        errors = np.minimum(errors, np.diff(self.limits)[:, 0] / 10)
         # On a limit, Minuit's own variable has no slope to follow.
-        margin = self.is_free * np.minimum(0.1 * errors, np.diff(self.limits)[:, 0] / 10)
+        margin = 0.1 * self.is_free * errors
         inside = np.clip(start, self.limits[:, 0] + margin, self.limits[:, 1] - margin)
         # Minuit's smallest steps are absolute, too large for a lifetime in seconds.
         units = np.exp2(np.log2(errors).round() + 4)
@@ -97,83 +175,33 @@ class Problem:
         minuit.errordef, minuit.errors, minuit.tol = 1.0, errors / units, 0.05
         for index in np.flatnonzero(np.isfinite(self.limits).any(axis=1)):
             minuit.limits[int(index)] = self.limits[index] / units[index]
-        if not self.is_free.all():
-            minuit.fixed = ~self.is_free
+        minuit.fixed = ~self.is_free
         minuit.migrad()
-        if thoroughly:
-            minuit.hesse()
         if not np.isfinite(theta := units * np.array(minuit.values)).all():
-            raise FitError("the fit ran off to infinity; try other starting values, or limits.")
-        return Minimum(theta, float(minuit.fval), cost, minuit, units)
-
-    def _first_steps(self, cost: Cost, start: Floats) -> Floats:
-        if self.curvature is not None:
-            return np.asarray(1 / np.sqrt(self.curvature.diagonal()))
-        steps = np.where(start != 0, 0.01 * np.abs(start), 0.1)
-        steps = np.minimum(steps, np.diff(self.limits)[:, 0] / 10)
-        for index in np.flatnonzero(self.is_free & (start == 0)):  # zero tells nothing of the units
-            value, axis = cost(start), np.arange(len(start)) == index
-            for size in steps[index] * 0.05 ** np.arange(_STEP_TRIES if value < WORST else 0):
-                moved = ((start + sign * size * axis).clip(*self.limits.T) for sign in (1, -1))
-                steps[index] = size
-                if max(abs(cost(theta) - value) for theta in moved) < 10 + 0.02 * cost.size:
-                    break
-        return steps
-
-    def _by_newton(self, cost: Cost, start: Floats) -> Minimum | None:
-        """BFGS from the known curvature, with parameters that press on a limit held there."""
-        free = np.flatnonzero(self.is_free)
-        if self.curvature is None or not len(free):
-            return None
-        hessian = 2 * self.curvature[np.ix_(free, free)]
-        units = np.sqrt(2 / hessian.diagonal())
-        hessian = hessian * np.outer(units, units)
-        low, high = self.limits[free].T
-        theta, value = start.copy(), cost(start)
-        moved: Floats = np.zeros(0)
-        earlier = moved
-        for _ in range(_ITERATIONS if value < WORST else 0):
-            gradient = _gradient(cost, theta, value, free, units, high, hessian.diagonal())
-            if len(moved) and (gained := moved @ (change := gradient - earlier)) > 1e-12:
-                pushed = hessian @ moved
-                hessian = (
-                    hessian
-                    + np.outer(change, change / gained)
-                    - np.outer(pushed, pushed / (moved @ pushed))
-                )
-            here = theta[free]
-            is_loose = ~(((here <= low) & (gradient > 0)) | ((here >= high) & (gradient < 0)))
-            step = np.zeros(len(free))
-            try:
-                step[is_loose] = -np.linalg.solve(
-                    hessian[is_loose][:, is_loose], gradient[is_loose]
-                )
-            except np.linalg.LinAlgError:
-                return None
-            if (
-                abs(gradient @ step) < 2 * _CLOSE_ENOUGH
-                and np.abs(gradient[is_loose]).max(initial=0) < 0.01
-            ):
-                return Minimum(theta, value, cost)
-            for length in 0.3 ** np.arange(8):
-                theta[free] = (here + length * step * units).clip(low, high)
-                if (lower := cost(theta)) < value:
-                    break
-            else:
-                return None
-            value, moved, earlier = lower, (theta[free] - here) / units, gradient
-        return None
+            return Minimum(start, cost(start), cost, False)
+        return Minimum(theta.clip(*self.limits.T), float(minuit.fval), cost, minuit.valid)
 
 
-def _gradient(
-    cost: Cost, theta: Floats, value: float, free: Array, units: Floats, high: Floats, bends: Floats
-) -> Floats:
-    """By one-sided differences, less what the known curvature adds to those."""
-    gradient = np.empty(len(free))
-    for slot, index in enumerate(free.tolist()):
-        here = theta[index]
-        step = _STEP if here + _STEP * units[slot] <= high[slot] else -_STEP
-        theta[index] = here + step * units[slot]
-        gradient[slot] = (cost(theta) - value) / step - step * bends[slot] / 2
-        theta[index] = here
-    return gradient
+class _Floor(Cost):
+    """A cost whose k-th yield is always the lowest that keeps the rate from being negative."""
+
+    has_terms = True
+
+    def __init__(self, cost: ModelCost, k: int) -> None:
+        self._cost, self._k, self.size = cost, k, cost.size
+
+    def placed(self, theta: Floats) -> Floats:
+        placed = theta.copy()
+        placed[self._cost.model.yield_indices[self._k]] = self._cost.rates.lowest_yield(
+            self._k, theta
+        )
+        return placed
+
+    def __call__(self, theta: Floats) -> float:
+        return self._cost(self.placed(theta))
+
+    def terms(self, theta: Floats) -> Floats:
+        return self._cost.terms(self.placed(theta))
+
+    def response(self, terms: Floats) -> Response:
+        return self._cost.response(terms)

@@ -259,7 +259,7 @@ class Model:
 
     def density(self, points: Floats) -> Floats:
         terms = [share * self.component(k, points) for k, share in enumerate(self.shares) if share]
-        return np.asarray(np.sum(terms, axis=0))
+        return np.asarray(np.sum(terms, axis=0)).clip(0)
 
     def rehearsed(self, events: float = 0) -> Self:
         """Ready to be drawn from."""

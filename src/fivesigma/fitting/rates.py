@@ -21,6 +21,7 @@ class Rates(ABC):
     def __init__(self, model: Model, rules: Rules, events: float) -> None:
         self.model, self.rules, self.events = model, rules, events
         self._last: list[tuple[bytes, Floats, Floats] | None] = [None] * len(rules)
+        self._probed: tuple[bytes, Floats] | None = None
 
     @abstractmethod
     def _evaluated(self, k: int, values: Floats) -> tuple[Floats, Floats]:
@@ -51,6 +52,38 @@ class Rates(ABC):
         for k in range(1, len(yields)):
             rates += yields[k] * self.component(k, theta)
         return rates, sum(yields)
+
+    def is_negative(self, theta: Floats) -> bool:
+        """Anywhere in the domain: where no event lies, a fit would gain by it without end."""
+        if not self.model.yields or min((yields := theta[self.model.yield_indices]).tolist()) >= 0:
+            return False
+        return bool((yields @ self._at_probes(theta)).min() < 0)
+
+    def lowest_yield(self, k: int, theta: Floats) -> float:
+        """At which the rate just stays above zero."""
+        parts, others = self._at_probes(theta), theta[self.model.yield_indices]
+        others[k], is_seen = 0.0, parts[k] > 0
+        lowest = float(np.max(-(others @ parts)[is_seen] / parts[k, is_seen], initial=-np.inf))
+        return lowest + 1e-9 * abs(lowest)
+
+    def _at_probes(self, theta: Floats) -> Floats:
+        """Each component, normalised, on all their nodes and where their peaks may stand."""
+        model, key = self.model, theta[np.concatenate(self.model.indices)].tobytes()
+        if self._probed is None or self._probed[0] != key:
+            rules = [rule or model.integral(k).rule for k, rule in enumerate(self.rules)]
+            hints = model.hints(np.delete(theta, model.yield_indices))
+            points = np.vstack(
+                [*(rule.points for rule in rules), hints[model.domain.contains(hints)]]
+            )
+            parts = np.array(
+                [f(points, theta[own]) for f, own in zip(model.shapes, model.indices, strict=True)]
+            )
+            start = 0
+            for part, rule, shape in zip(parts, rules, model.shapes, strict=True):
+                total = rule.weights @ part[start : (start := start + len(rule.weights))]
+                part /= 1.0 if shape.is_normalised else total
+            self._probed = key, np.nan_to_num(parts, posinf=0.0)
+        return self._probed[1]
 
     def error(self, theta: Floats) -> float:
         """The largest relative error of an integral, where no finer rule can be had."""

@@ -4,12 +4,13 @@ import numpy as np
 
 from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.trend import fitted_log_weights
-from fivesigma.fitting.costs import Binned, ModelCost, Unbinned
+from fivesigma.fitting.costs import Binned, ModelCost, Unbinned, changes_along
 from fivesigma.fitting.minimising import Problem
 from fivesigma.fitting.rates import EventRates
 from fivesigma.fitting.result import Fit
 
-_SINGULAR = 1e-7
+# Scores that are closer to dependent than this are so but for the error of their differences.
+_SINGULAR = 3e-6
 
 
 def asymptotic_error(
@@ -44,15 +45,11 @@ def _efficient_scores(
     if cost.model.yields and not theta[cost.model.yield_indices].sum() > 0:
         return None
     with np.errstate(all="ignore"):
-        scores, expected, points = _expected_scores(problem, cost, theta)
-    information = (scores.T * expected) @ scores
-    errors = np.sqrt(information.diagonal())
-    if not np.all((errors > 0) & np.isfinite(errors)):
+        scores, expected, points = _expected_scores(problem, cost, theta, _axes(problem))
+    root, independence = _inverse_root(scores * np.sqrt(expected)[:, None])
+    if not (np.isfinite(scores).all() and independence > _SINGULAR):
         return None
-    correlations = information / np.outer(errors, errors)
-    if np.linalg.eigvalsh(correlations)[0] < _SINGULAR:
-        return None
-    efficient = scores / errors @ np.linalg.inv(correlations)[:, is_tested[problem.is_free]]
+    efficient = scores @ root @ root[is_tested[problem.is_free]].T
     return efficient / np.sqrt(expected @ efficient**2), expected, _weight_sizes(cost, points)
 
 
@@ -84,29 +81,39 @@ def _centres(cost: Binned) -> Floats:
 
 
 def expected_covariance(problem: Problem, theta: Floats) -> Floats:
-    """From the Fisher information: on a limit, Minuit's errors shrink to nothing."""
-    cost, free = problem.cost, np.ix_(problem.is_free, problem.is_free)
-    covariance = np.zeros((len(theta),) * 2)
+    root = expected_root(problem, theta, _axes(problem))
+    return root @ root.T
+
+
+def _axes(problem: Problem) -> Floats:
+    return np.diag(problem.steps)[:, problem.is_free]
+
+
+def expected_root(problem: Problem, theta: Floats, moves: Floats) -> Floats:
+    """Of the covariance from the Fisher information, which is taken along these small moves."""
+    cost, root = problem.cost, np.zeros_like(moves)
     yields = cost.model.yield_indices if isinstance(cost, ModelCost) else np.zeros(0, np.intp)
     with np.errstate(all="ignore"):
         if not isinstance(cost, ModelCost):
-            scores = cost.slopes(theta, problem.steps, problem.limits)
-            information = scores.T @ scores
-        elif len(yields) and not theta[yields].sum() > 0:
-            information = 1e30 * np.eye(problem.is_free.sum())
-        else:
-            scores, expected, _ = _expected_scores(problem, cost, theta)
-            information = (scores.T * expected) @ scores
-        units = np.outer(*[np.sqrt(information.diagonal()).clip(1e-150)] * 2)
-        covariance[free] = np.linalg.inv(information / units + 1e-12 * np.eye(len(units))) / units
+            root = moves @ _inverse_root(changes_along(cost.rows, theta, moves, problem.limits))[0]
+        elif not len(yields) or theta[yields].sum() > 0:
+            scores, expected, _ = _expected_scores(problem, cost, theta, moves)
+            root = moves @ _inverse_root(scores * np.sqrt(expected)[:, None])[0]
     # However clean the region, a yield is known no better than to one event.
-    for index in yields[problem.is_free[yields]]:
-        covariance[index, index] = max(covariance[index, index], cost.scale**-2)
-    return covariance
+    missing = np.isin(np.arange(len(theta)), yields) * (cost.scale**-2 - (root**2).sum(axis=1))
+    return np.hstack([root, np.diag(missing.clip(0) ** 0.5)[:, (missing > 0) & problem.is_free]])
+
+
+def _inverse_root(scores: Floats) -> tuple[Floats, float]:
+    """Of their outer product, which is never formed; and how far they are from dependent."""
+    scores = np.vstack([np.nan_to_num(scores), np.zeros((scores.shape[1],) * 2)])
+    norms = np.linalg.norm(scores, axis=0).clip(1e-100)
+    _, sizes, vectors = np.linalg.svd(scores / norms, full_matrices=False)
+    return vectors.T / sizes.clip(1e-10) / norms[:, None], float(sizes.min(initial=1))
 
 
 def _expected_scores(
-    problem: Problem, cost: ModelCost, theta: Floats
+    problem: Problem, cost: ModelCost, theta: Floats, moves: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """At each bin or node, with the events expected there, and its position."""
     if isinstance(cost, Binned):
@@ -124,7 +131,7 @@ def _expected_scores(
         expected = total * (model.shares @ parts) * own / np.maximum(parts.sum(axis=0), 1e-300)
         cost = Unbinned(EventRates(model, points))
     is_seen = expected > 1e-30
-    scores = cost.slopes(theta, problem.steps, problem.limits)
+    scores = changes_along(cost.rows, theta, moves, problem.limits)
     return scores[is_seen], expected[is_seen], points[is_seen]
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fivesigma.core.arrays import Floats
+from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.errors import FitError, InputError
 from fivesigma.core.renderers import renderer
 from fivesigma.core.summary import with_error
@@ -78,7 +78,8 @@ class Fit(Tabulated):
                 if name in self.fixed
                 else with_error(value, self.errors[name])
             )
-            rows.append((name, text + " (at a limit)" * (name in self.at_limit)))
+            where = "at" if value in self.problem.limits[self.problem.names.index(name)] else "near"
+            rows.append((name, text + f" ({where} a limit)" * (name in self.at_limit)))
         rows.append(("cost", f"{self.problem.cost.title}; {self.minimum:.3f} at the minimum"))
         return "Fit" if self.valid else "FAILED fit", rows + [("note", n) for n in self.notes]
 
@@ -124,7 +125,20 @@ def curvature_of(covariance: Floats, theta: Floats) -> Floats:
     correlations = np.eye(len(theta))
     correlations[known] = np.nan_to_num(covariance / np.outer(units, units))[known]
     values, vectors = np.linalg.eigh(correlations)
-    return np.asarray((vectors / values.clip(1e-9)) @ vectors.T / np.outer(units, units))
+    return np.asarray((vectors / values.clip(1e-14)) @ vectors.T / np.outer(units, units))
+
+
+def curvature_from_root(root: Floats, theta: Floats) -> Floats:
+    """As `curvature_of(root @ root.T, theta)`, which strong correlations would round away."""
+    errors = np.sqrt((root * root).sum(axis=1))
+    is_known = errors > 0
+    curvature = np.diag(np.where(theta != 0, 0.1 * theta, 1.0) ** -2.0 * ~is_known)
+    scaled = root[is_known] / errors[is_known, None]
+    inverse = np.zeros(root.shape[::-1])
+    inverse[:, is_known] = (
+        np.linalg.inv(scaled) if len(scaled) == len(scaled.T) else np.linalg.pinv(scaled)
+    ) / errors[is_known]
+    return np.asarray(curvature + inverse.T @ inverse)
 
 
 def fit_of(
@@ -134,9 +148,10 @@ def fit_of(
     covariance: Floats,
     problems: tuple[str, ...] = (),
     notes: tuple[str, ...] = (),
+    is_pressed: Array | bool = False,
 ) -> Fit:
     names, errors = np.array(problem.names, object), np.sqrt(np.abs(covariance.diagonal()))
-    is_pressed = np.abs(problem.limits - theta[:, None]).min(axis=1) <= errors / 2
+    is_pressed = is_pressed | _is_near_limit(problem, theta, minimum, covariance)
     covariance.flags.writeable = False
     return Fit(
         values=dict(zip(problem.names, theta.tolist(), strict=True)),
@@ -149,3 +164,16 @@ def fit_of(
         notes=notes,
         problem=problem,
     )
+
+
+def _is_near_limit(problem: Problem, theta: Floats, minimum: float, covariance: Floats) -> Array:
+    """Within half an error. The likelihood must agree, as a large error is seldom symmetric."""
+    gaps, variances = problem.limits - theta[:, None], covariance.diagonal()
+    is_near = (gaps == 0).any(axis=1)
+    for index, side in np.argwhere((gaps != 0) & (4 * gaps**2 < variances[:, None])).tolist():
+        alone = np.arange(len(theta)) == index
+        for follows in (np.nan_to_num(covariance[index] / variances[index]), alone):
+            moved = (theta + gaps[index, side] * follows).clip(*problem.limits.T)
+            with np.errstate(all="ignore"):
+                is_near[index] |= problem.cost(moved) < minimum + 1
+    return np.asarray(is_near)

@@ -14,7 +14,7 @@ from fivesigma.core.arrays import Floats, slices
 from fivesigma.core.chi_square import deviance_roots, log_prob
 from fivesigma.core.errors import InputError
 from fivesigma.core.seeds import Seed
-from fivesigma.fitting.costs import Binned, differences
+from fivesigma.fitting.costs import differences
 from fivesigma.fitting.rates import BinRates
 from fivesigma.fitting.result import Fit
 from fivesigma.null.spectral import allowed_error, beyond_draws, within_bound
@@ -75,12 +75,8 @@ class Table:
         return pulls
 
     def needs_refits(self, fit: Fit | None) -> bool:
-        """A limit bends the fit, and a χ² fit of sparse bins is biased."""
-        cost = None if fit is None else fit.problem.cost
-        is_biased = (
-            isinstance(cost, Binned) and cost.is_chi2 and self.expected.min() < _FEWEST_EXPECTED
-        )
-        return fit is not None and (is_biased or bool(fit.at_limit))
+        """A limit bends the fit."""
+        return fit is not None and bool(fit.at_limit)
 
     def tail(self, is_asymptotic: bool, seed: Seed) -> Tail:
         log_pvalue = log_prob(self.statistic, self.ndf)
