@@ -59,7 +59,7 @@ class Pulls:
             middle = np.minimum((low + high) // 2, self._sum or np.inf)
             is_above = self._of(middle) > pull
             low, high = np.where(is_above, low, middle + 1), np.where(is_above, middle, high)
-        return high
+        return np.asarray(high)
 
     def _ends(self) -> tuple[Floats, Floats, Floats]:
         """The counts at which each bin reaches the statistic, below and above, and the chances."""
