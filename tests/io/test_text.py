@@ -45,12 +45,15 @@ def read(tmp_path):
         "sep=;\n" + CLEAN.replace(",", ";"),
         f"{HEADER}\n[GeV],[1],[1]\n{BODY}",
         f"{HEADER}\nGeV,,\n---,---,---\n{BODY}",
+        f"{HEADER}\n-,-,\n{BODY}",
         "2016\nRows:,3\n" + CLEAN,
         CLEAN.replace("4\n", "4 #odd, that\n"),
         CLEAN.replace("4\n", "4\n#9.5,1,2\n#Run 7, 2016\n"),
         CLEAN.replace(",", " ").replace("\n", " \n  "),
         CLEAN.replace("1234.5,0.5", '1234.5, "0.5"'),
         "#" + CLEAN,
+        "Events from run 7\n# " + CLEAN.replace(",", " "),
+        "Events from run 7\n" + CLEAN.replace(",", " | "),
         "# " + CLEAN,
         "# " + CLEAN.replace(",", " "),
         " PT , Eta , N \n" + BODY,
@@ -70,7 +73,9 @@ def test_gzip(read):
     assert read(gzip.compress(CLEAN.encode()), "events.csv.gz").values.tolist() == VALUES
 
 
-@pytest.mark.parametrize("text", [BODY, BODY.replace(",", " "), "Title\n" + BODY, "0,1,2\n" + BODY])
+@pytest.mark.parametrize(
+    "text", [BODY, BODY.replace(",", " "), "Title\n" + BODY, "Title,,\n" + BODY, "0,1,2\n" + BODY]
+)
 def test_columns_without_a_header_are_numbered(read, text):
     assert read(text).values.tolist() == VALUES
     assert read(text, columns=[2, "2 * `0`"], cut="`1` > 0").values.tolist() == [
@@ -197,6 +202,13 @@ def test_below_the_header_only_units_are_skipped(read, row):
 @pytest.mark.parametrize("text", ["kind,x\nK,\npi,1.5\np,2.5\n", 'x\n""\n1.5\n2.5\n'])
 def test_a_row_with_no_numbers_is_counted(read, text):
     assert read(text, drop_nonfinite=True).dropped == 1
+
+
+def test_a_cell_may_span_lines(read):
+    text = 'x,note,y\n1.5,"two\nlines",2\n2.5,e\u0301,3\n3.5,\xe9,4\n'
+    assert read(text).text["note"].tolist() == ["two\nlines", "\xe9", "\xe9"]
+    with pytest.raises(fs.InputError, match="line 6, column 'y'"):
+        read(text + "4.5,a,oops\n")
 
 
 def test_integers_and_flags_keep_their_type(tmp_path):

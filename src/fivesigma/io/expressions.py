@@ -7,7 +7,6 @@ precedence that a cut needs; `^` is a power. A column with an awkward name goes 
 import ast
 import re
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from typing import Any
@@ -85,7 +84,7 @@ class Expression:
         self.is_column = lookup(text) is not None
         try:
             source = _TOKEN.sub(self._translate, f"`{text}`" if self.is_column else text)
-            with _PARSING, warnings.catch_warnings(action="error"):
+            with _PARSING:
                 tree = ast.parse(source.strip(), mode="eval").body
             self._evaluate = self._compile(tree)
             self.conditions = dict(self._conditions(tree))

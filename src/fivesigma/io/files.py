@@ -65,11 +65,13 @@ class File:
         except Exception as error:  # the readers raise many kinds for a damaged file
             if kind == "text" and isinstance(error, UnicodeError):
                 raise InputError(
-                    f"{self.path}: this is not UTF-8 text; save it as UTF-8."
+                    f"{self.path}: this is not UTF-8 text, or has NUL bytes; save it as UTF-8."
                 ) from None
+            remedy = "if it is truncated or damaged, copy it again"
+            if self.is_remote:
+                remedy = "download it, since some servers cannot send a part of a file"
             raise InputError(
-                f"{self.path}: cannot be read as {kind} ({_cause(error)}); if it is truncated or "
-                "damaged, copy it again."
+                f"{self.path}: cannot be read as {kind} ({_cause(error)}); {remedy}."
             ) from error
 
     def _stream(self) -> Any:

@@ -12,7 +12,7 @@ Rows = dict[int, list[str]]  # cells, by line number
 
 # Matches a line up to any # that stands alone, outside quotes.
 BEFORE_REMARK = re.compile(r'(?:[^#"]+|"[^"]*"?|(?<=\S)#|#(?=\S))*+')
-_UNIT_OR_RULE = re.compile(rf"[\[(](?![-\d.,]{{2}})|(?:1/)?{UNIT}(?:$|[/^\d])|:?[-=]{{3}}")
+_UNIT_OR_RULE = re.compile(rf"[\[(](?![-\d.,]{{2}})|(?:1/)?{UNIT}(?:$|[/^\d])|[-=:]+$")
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -34,16 +34,9 @@ def find_layout(lines: list[str]) -> tuple[str, list[str], int, list[list[str]]]
     else:
         raise InputError("the file is empty, or has no rows of numbers; give a row for each event.")
     width = mode(map(len, reversed(rows.values())))  # in a tie the events outvote a title
-    header, skipped = _header(rows, width)
-    events = {n: cells for n, cells in rows.items() if n > skipped and len(cells) == width}
-    # numpy.savetxt writes its header as a comment. Of several that could be one, none is trusted.
-    comments = [x.lstrip(" \t#") for x in lines[: min(events, default=0)] if x.lstrip()[:1] == "#"]
-    for each in () if header else (separator, ",", " "):
-        split_up = (split(comment, each) for comment in comments)
-        if found := [c for c in split_up if len(c) == width and not any(map(is_number, c))]:
-            header = found[0] if len(found) == 1 else []
-            break
-    return separator, header, skipped, [[row[n] for row in events.values()] for n in range(width)]
+    header, skipped = _header(lines, rows, separator, width)
+    events = [cells for n, cells in rows.items() if n > skipped and len(cells) == width]
+    return separator, header, skipped, [[cells[n] for cells in events] for n in range(width)]
 
 
 def _evidence(lines: list[str], separator: str) -> tuple[bool, bool, int, int]:
@@ -52,17 +45,17 @@ def _evidence(lines: list[str], separator: str) -> tuple[bool, bool, int, int]:
     rows = [split(line, separator) for line in lines if is_used] or [[]]
     if (width := mode(map(len, reversed(rows)))) < 2:
         return separator == " ", False, 0, 0
-    numbers = "".join(cell for cells in rows[-20:] for cell in cells if is_number(cell))
+    late = [cells for cells in rows[len(rows) // 2 :] if len(cells) == width]
+    numbers = "".join(cell for cells in late[-20:] for cell in cells if is_number(cell))
     has_names = not any(map(is_number, next(cells for cells in rows if len(cells) == width)))
-    agreeing = sum(len(cells) == width for cells in rows[len(rows) // 2 :])
-    return bool(numbers), has_names, agreeing, sum(map(str.isalnum, numbers))
+    return bool(numbers), has_names, len(late), sum(map(str.isalnum, numbers))
 
 
 def _are_words(cells: list[str]) -> bool:
     return not any(map(is_number, cells)) and 2 * sum(map(is_value, cells)) < max(len(cells), 1)
 
 
-def _header(rows: Rows, width: int) -> tuple[list[str], int]:
+def _header(lines: list[str], rows: Rows, separator: str, width: int) -> tuple[list[str], int]:
     """And the last line of titles, names and units. Each later line must be an event."""
     (line, top), *later = rows.items()
     # pandas heads unnamed columns 0, 1, 2. Above rows with fractions, that is no event.
@@ -82,11 +75,15 @@ def _header(rows: Rows, width: int) -> tuple[list[str], int]:
         above[line] = cells
     worded = [n for n, cells in above.items() if _are_words(cells)]
     used = max(place for place, cells in enumerate(late, 1) if any(cells))
-    fitting = [n for n in worded if len(rows[n]) >= used and not any(rows[n][width:])]
+    spanning = [n for n in worded if any(rows[n][1:]) or used == 1]  # a title may be padded
+    fitting = [n for n in spanning if len(rows[n]) >= used and not any(rows[n][width:])]
     if not fitting:
+        start = min(rows.keys() - above.keys(), default=0)
+        if commented := _commented_header(lines[:start], separator, width):
+            return commented
         title = max(takewhile(worded.__contains__, above), default=0)
-        is_split = width == 2 and all(cell.isdecimal() for cell in late[1])
-        if title and (len(rows[title]) > 1 or is_split):
+        is_split = (separator, width) == (",", 2) and all(cell.isdecimal() for cell in late[1])
+        if title and (any(rows[title][1:]) or is_split):
             raise InputError(
                 f"line {title} has {len(rows[title])} names but the rows below have {width} cells; "
                 "look for decimal commas or a missing or split name, or start a title with #."
@@ -102,3 +99,13 @@ def _header(rows: Rows, width: int) -> tuple[list[str], int]:
         )
     units = [n for n in worded if any(map(_UNIT_OR_RULE.match, above[n]))]
     return rows[best], max(takewhile(lambda n: n <= best or n in units, above))
+
+
+def _commented_header(lines: list[str], separator: str, width: int) -> tuple[list[str], int] | None:
+    """As numpy.savetxt writes it. Of several comments that could be one, none is trusted."""
+    comments = {n: x.lstrip(" \t#") for n, x in enumerate(lines, 1) if x.lstrip()[:1] == "#"}
+    for each in (separator, ",", " "):
+        rows = ((split(comment, each), n) for n, comment in comments.items())
+        if found := [(c, n) for c, n in rows if len(c) == width and not any(map(is_number, c))]:
+            return found[0] if len(found) == 1 else None
+    return None

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from fivesigma.core.errors import InputError
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "null", "none"})
-UNIT = r"(?:[kMGT]?eV|[nuµμmck]?[ms]|[fpnm]b|m?rad|deg|k?g|[kMG]?Hz|m?V|ADC|counts|%)(?![^\W\d])"
+UNIT = r"(?:[pnuµμmckMGT]?(?:eV|rad|Hz|[msgbVT])|fb|deg|ADC|counts|a\.u\.|%)(?![^\W\d])"
 _WORDS = {"true": True, "false": False} | dict.fromkeys(MISSING, float("nan"))
 # By decimal mark; the other mark, a space or an apostrophe may separate thousands.
 _PATTERNS = {
@@ -34,7 +34,8 @@ def parse(cell: str, mark: str | None) -> float | None:
 
 
 def is_number(cell: str) -> bool:
-    return cell.lower() in ("true", "false") or any(p.fullmatch(cell) for p in _PATTERNS.values())
+    found = _PATTERNS["."].fullmatch(cell) or _PATTERNS[","].fullmatch(cell)
+    return bool(found) or cell.lower() in ("true", "false")
 
 
 def is_value(cell: str) -> bool:

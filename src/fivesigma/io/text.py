@@ -7,9 +7,11 @@ import lzma
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from csv import reader
 from itertools import count, islice, takewhile
 from statistics import mode
 from typing import IO, Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -91,7 +93,7 @@ class TextSource(Source):
         return str(start if fits and (is_number(cells[-1]) or self._separator == " ") else line)
 
     def _cells(self, rows: str, filled: int, line: int, columns: list[str]) -> Any:
-        data, names = rows.encode(), list(self.readable)
+        data, names, table = rows.encode(), list(self.readable), None
         types = dict.fromkeys(columns, pa.string())
         with suppress(pa.ArrowInvalid):
             table = csv.read_csv(
@@ -100,18 +102,23 @@ class TextSource(Source):
                 csv.ParseOptions(delimiter=self._separator),
                 csv.ConvertOptions(include_columns=columns, column_types=types),
             )
-            if len(table) == filled:  # else an open quote has swallowed some
-                return table
-        for n, row in enumerate(rows.split("\n"), line):
-            # An open quote swallows the extra separator too.
-            if row and (
-                found := len(split(f"{row}{self._separator}x", self._separator)) - 1
-            ) != len(names):
-                raise InputError(
-                    f"line {n} has {found} cells where the others have {len(names)}; look for a "
-                    "cut-off row, a footer, an open quote, or a separator inside a number."
-                )
-        raise InputError("the rows cannot be told apart; look for a stray quote.")
+        if table is None or len(table) != filled:
+            for n, cells in self._numbered(rows, line):
+                # A cell may span lines, but one that holds a whole row has an open quote.
+                inside = sum(cell.count(self._separator) for cell in cells if "\n" in cell)
+                if len(cells) != len(names) or 0 < inside >= len(names) - 1:
+                    raise InputError(
+                        f"line {n} has {len(cells) + inside} cells where the others have "
+                        f"{len(names)}; look for a cut-off row, a footer, an open quote, or a "
+                        "separator inside a number."
+                    )
+        return table
+
+    def _numbered(self, rows: str, first: int) -> Iterator[tuple[int, list[str]]]:
+        """The slow way, to find a row's line."""
+        lines = reader(io.StringIO(rows), delimiter=self._separator)
+        ends = ((first + lines.line_num - 1, row) for row in lines if row)
+        return ((end - "".join(row).count("\n"), row) for end, row in ends)
 
     def _values(self, name: str, column: Any, rows: str, line: int) -> Array:
         # By DLPack, since pyarrow's to_numpy imports pandas, which takes longer than a small file.
@@ -126,11 +133,11 @@ class TextSource(Source):
         coded = cells.dictionary_encode()
         words, codes = coded.dictionary.to_pylist(), np.from_dlpack(coded.indices).astype(np.intp)
         if self.readable[name] == "text":
-            return np.array(words, str)[codes]
+            return np.array([normalize("NFC", word) for word in words], str)[codes]
         numbers = [parse(word, self._mark) for word in words]
         if None in numbers:
             bad = numbers.index(None)
-            line += [n for n, row in enumerate(rows.split("\n")) if row][np.argmax(codes == bad)]
+            line, _ = list(self._numbered(rows, line))[np.argmax(codes == bad)]
             raise InputError(
                 f"line {line}, column {name!r}: {words[bad][:40]!r} is not a number; correct it, "
                 "or leave that column out."
