@@ -67,7 +67,7 @@ NEGATION = dict.fromkeys(("(not {})", "(!{})", "(~{})"), np.logical_not)
 
 # Whole constants are left to the test of integers, since an integer zero has no sign.
 reals = st.recursive(
-    st.sampled_from([("x", TABLE["x"]), ("`y`", TABLE["y"]), ("y", TABLE["y"]), ("pi", np.pi)])
+    st.sampled_from([("x", TABLE["x"]), ("`y`", TABLE["y"]), ("y", TABLE["y"]), ("(pi)", np.pi)])
     | st.floats(0.001, 1e6).filter(lambda value: value % 1).map(lambda value: (repr(value), value)),
     lambda inner: applied(UNARY, inner) | applied(BINARY, inner, inner),
     max_leaves=8,
@@ -113,6 +113,7 @@ def test_integers_agree_with_python(pair):
     assert evaluate(text).tolist() == np.broadcast_to(np.array(expected, object), 8).tolist()
 
 
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
 @settings(quickly, max_examples=1500)
 @given(st.text(max_size=20) | soup.map("".join) | soup.map(" ".join))
 @example("9**9**9**9 + e")
