@@ -204,6 +204,10 @@ def test_a_row_with_no_numbers_is_counted(read, text):
     assert read(text, drop_nonfinite=True).dropped == 1
 
 
+def test_a_number_in_a_title_is_no_event(read):
+    assert read("Run 7\nkind;x\n#mu;1.5\n#pi;2.5\n").values.tolist() == [[1.5], [2.5]]
+
+
 def test_a_cell_may_span_lines(read):
     text = 'x,note,y\n1.5,"two\nlines",2\n2.5,e\u0301,3\n3.5,\xe9,4\n'
     assert read(text).text["note"].tolist() == ["two\nlines", "\xe9", "\xe9"]

@@ -29,7 +29,7 @@ def find_layout(lines: list[str]) -> tuple[str, list[str], int, list[list[str]]]
         # In order of preference: a comma may be a decimal mark, and a space only padding.
         separator = max("\t;|, ", key=lambda each: _evidence([*plain.values()], each))
         rows = {n: cells for n, line in plain.items() if any(cells := split(line, separator))}
-        if any(is_number(cell) for cells in rows.values() for cell in cells):
+        if any(is_number(cell) for cells in [*rows.values()][len(rows) // 2 :] for cell in cells):
             break
     else:
         raise InputError("the file is empty, or has no rows of numbers; give a row for each event.")
