@@ -80,6 +80,7 @@ def _trees(events: Events, spared: Events | None, seed: int) -> Scorer:
     model = HistGradientBoostingClassifier(
         max_iter=30 if spared is None else 500,
         max_leaf_nodes=6 if spared is None else 31,
+        min_samples_leaf=int(np.clip(len(events.points) // 8, 1, 20)),
         learning_rate=0.08,
         l2_regularization=1.0,
         early_stopping=spared is not None,

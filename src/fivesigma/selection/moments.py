@@ -15,7 +15,7 @@ from fivesigma.core.arrays import Array, Floats, slices
 _KNOTS = np.linspace(-3, 3, 25)
 # Combinations of the variables that vary less than this are constraints, or only interpolation.
 _FLAT = 1e-3
-_MOST_VALUES = 1 << 21
+_MOST_VALUES = 1 << 20  # of each sample
 _ROWS_AT_ONCE = 1 << 14
 
 
@@ -26,8 +26,9 @@ class Moments:
     """
 
     def __init__(self, points: Floats, is_signal: Array, weights: Floats) -> None:
-        step = points.size // _MOST_VALUES + 1
-        points, is_signal, weights = points[::step], is_signal[::step], weights[::step]
+        sides = (np.flatnonzero(is_signal), np.flatnonzero(~is_signal))
+        rows = np.concatenate([x[:: len(x) * points.shape[1] // _MOST_VALUES + 1] for x in sides])
+        points, is_signal, weights = points[rows], is_signal[rows], weights[rows]
         totals = np.bincount(is_signal, weights, 2).clip(1e-300)
         shares = weights / totals[is_signal.astype(int)]
         quantiles = np.quantile(points, special.ndtr(_KNOTS), axis=0, method="nearest")
