@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy import stats
 
 import fivesigma as fs
 from validation import fit_models
@@ -14,7 +15,12 @@ CASES = {
     "unbinned": {},
     "extended": {},
     "binned Poisson": {"bins": 50},
-    "binned χ²": {"bins": 25, "cost": "chi2"},
+    "χ² in sparse bins": {"bins": 100, "cost": "chi2"},
+    "χ² in sparse bins, log-normal weights": {"bins": 100, "cost": "chi2"},
+    "rounded to the peak's width": {},
+    "rounded, binned": {"bins": 14},
+    "a pole, x^(a − 1)": {},
+    "Poisson counts": {},
     "25% negative weights": {},
     "25% negative weights, binned": {"bins": 50},
     "every event twice, in groups": {},
@@ -28,6 +34,10 @@ def _curve(x, height=1.0, tau=0.5):
     return height * np.exp(-x / tau)
 
 
+def _pole(x, a):
+    return x ** (a - 1)
+
+
 def _pulls(case, rng):
     model = fit_models.gamma() if case == "unbinned" else fit_models.spectrum(2000, 8000)
     truth = model.params
@@ -36,6 +46,17 @@ def _pulls(case, rng):
         data = fs.Points(
             X, rng.multivariate_normal(_curve(X, 3.0), COVARIANCE), covariance=COVARIANCE
         )
+    elif "sparse" in case:
+        model, truth = fs.named_background("exponential", (0, 10)), {"c1": -2.5}
+        weights = rng.lognormal(0, "weights" in case, 1000)
+        data = fs.Sample(model.at(**truth).generate(1000, rng=rng), weights=weights)
+    elif "rounded" in case:
+        data = (20 * model.generate(rng=rng)).round() / 20
+    elif "pole" in case:
+        model, truth = fs.Model(_pole, [(0, 1)], {"a": 0.13}), {"a": 0.1}
+        data = rng.random(5000) ** 10
+    elif "counts" in case:
+        model, truth, data = stats.poisson(4), {"mu": 3.0}, rng.poisson(3, 1000)
     elif "negative" in case:
         x = model.at(n_s=4000, n_b=16_000).generate(rng=rng)
         data = fs.Sample(x, weights=rng.choice([1.0, -1.0], len(x), p=[0.75, 0.25]))
@@ -66,9 +87,7 @@ def run(count):
     for case in CASES:
         pulls = toys(f"pulls {case}", partial(_pulls, case), count)
         means, widths = pulls.mean(axis=0), pulls.std(axis=0)
-        # Pearson's χ² is known to overcount by about half an event in each bin.
-        bias = 0.13 if case == "binned χ²" else 0.0
-        ok = np.abs(means).max() < bias + 3.5 / count**0.5
+        ok = np.abs(means).max() < 3.5 / count**0.5
         ok &= np.abs(widths - 1).max() < 3.5 / (2 * count) ** 0.5
         cells = (f"{x.min():.2f} to {x.max():.2f}" for x in (means, widths))
         table.row(case, *cells, ok=ok)

@@ -11,10 +11,9 @@ import numpy as np
 from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.errors import InputError
 from fivesigma.core.nuisance import SumShifts, shifts_of
-from fivesigma.fitting.data import Counts, Points
-from fivesigma.fitting.model import Model
+from fivesigma.fitting.data import Counts
+from fivesigma.fitting.model import POLE, Model
 from fivesigma.fitting.rates import BinRates, EventRates, Rates
-from fivesigma.fitting.shapes import Shape
 
 Thrower = Callable[[np.random.Generator], Any]
 
@@ -136,6 +135,8 @@ class ModelCost(Cost):
         if self.rates.is_negative(theta):
             return "a negative yield makes the rate negative; start it higher"
         if (error := self.rates.error(theta)) * self.size**0.5 > 0.3:
+            if any(rule and rule.is_thin.any() for rule in self.rates.rules):
+                return POLE
             return (
                 f"the density could be integrated to only {error:.1g}, too little for so many "
                 "events; narrow the domain, or normalise it yourself and declare normalised=True"
@@ -221,7 +222,7 @@ class Unbinned(ModelCost):
         return lambda rng: model.draw(rng.poisson(mean) if model.yields else count, rng)
 
     def on(self, data: Floats) -> Self:
-        return type(self)(EventRates(self.model, data, self.rates.rules))
+        return type(self)(self.rates.on(data))
 
     def has_data_of(self, other: Cost) -> bool:
         return (
@@ -302,41 +303,6 @@ class Binned(ModelCost):
     def _where(self, rows: Indices) -> str:
         bounds = self.rates.bounds[rows[0]].tolist()
         return f"in bin {rows[0]}, {bounds}, which holds {self.counts[rows[0]]:g} events"
-
-
-class LeastSquares(Cost):
-    title = "χ² of points"
-    has_terms = True
-
-    def __init__(self, curve: Shape, points: Points, y: Floats | None = None) -> None:
-        self.curve, self.points, self.size = curve, points, len(points.y)
-        self.y = points.y if y is None else y
-
-    def rows(self, theta: Floats) -> Floats:
-        return self.points.whitened(self.curve.raw(self.points.x, theta) - self.y)
-
-    def __call__(self, theta: Floats) -> float:
-        residuals = self.rows(theta)
-        return value if (value := float(residuals @ residuals)) < WORST else WORST
-
-    def response(self, terms: Floats) -> Response:
-        return Response(terms, 1.0, np.ones(len(terms)))
-
-    def fault(self, theta: Floats) -> str | None:
-        return None if self(theta) < WORST else "the function is not finite at every point"
-
-    def thrower(self, theta: Floats) -> Thrower:
-        means = self.curve.raw(self.points.x, theta)
-        return lambda rng: means + self.points.noise(rng)
-
-    def on(self, data: Floats) -> Self:
-        return type(self)(self.curve, self.points, data)
-
-    def has_data_of(self, other: Cost) -> bool:
-        return isinstance(other, LeastSquares) and all(
-            np.array_equal(getattr(self.points, name), getattr(other.points, name))
-            for name in ("x", "y", "errors")
-        )
 
 
 class MinuitCost(Cost):

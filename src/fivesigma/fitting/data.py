@@ -1,7 +1,7 @@
 """What can be fitted besides events: histograms, and points with errors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from fivesigma.core.chi_square import whitener
 from fivesigma.core.conversion import as_numbers
 from fivesigma.core.errors import InputError, whole_number
 from fivesigma.core.histograms import as_histogram
+from fivesigma.core.names import find_name
 from fivesigma.core.nuisance import SumShifts, shifts_of
 from fivesigma.core.sample import Sample
 from fivesigma.fitting.domains import Box
@@ -67,6 +68,17 @@ class Counts:
     sums: Floats
     variances: Floats | None
     shifts: tuple[SumShifts, ...] = ()  # if the weights came from a fit
+    filled_edges: Sequence[Floats] | None = None  # if `edges` are those of rounded values' steps
+
+    def with_edges(self, edges: Sequence[Floats]) -> "Counts":
+        return replace(self, edges=edges, filled_edges=self.filled_edges or self.edges)
+
+    def is_from(self, other: "Counts") -> bool:
+        """Whether these are that histogram's bins and contents, whatever their true edges."""
+        edges = self.filled_edges or self.edges
+        return np.array_equal(self.sums, other.sums) and all(
+            map(np.array_equal, edges, other.edges)
+        )
 
     @cached_property
     def bounds(self) -> Floats:
@@ -81,14 +93,49 @@ class Counts:
         return np.bincount(self.cells(points), weights, len(self.sums)).astype(float)
 
     def cells(self, points: Floats) -> Indices:
-        return find_bins(points.clip(*self.span.T).T, self.edges).cells
+        slots = [
+            np.searchsorted(e[1:-1], x, "right") for e, x in zip(self.edges, points.T, strict=True)
+        ]
+        return np.asarray(np.ravel_multi_index(slots, [len(each) - 1 for each in self.edges]))
 
 
-def as_counts(data: Any) -> Counts:
+def as_counts(data: Any, names: tuple[str, ...] | None = None) -> Counts:
+    """With its axes in the order of these `names`, if it has the same ones."""
     histogram = as_histogram(data, "to fit")
-    sums, variances = histogram.sums.ravel(), histogram.squares.ravel()
+    contents, edges = np.stack([histogram.sums, histogram.squares], axis=-1), histogram.edges
+    for axis, bins in enumerate(histogram.axes):
+        if not isinstance(bins[0], tuple):
+            edges[axis], contents = _by_value(data, axis, bins, contents)
+    own = [str(getattr(axis, "name", "")) for axis in getattr(data, "axes", ())]
+    order = [find_name(name, own) for name in names or ()]
+    if len(order) == len(edges) > 1 and all(order):
+        axes = [own.index(str(name)) for name in order]
+        contents, edges = contents.transpose(*axes, len(axes)), [edges[k] for k in axes]
+    sums, variances = np.ascontiguousarray(contents.reshape(-1, 2).T)
     is_plain = np.array_equal(sums, variances) and not np.any(sums % 1)
-    return Counts(histogram.edges, sums, None if is_plain else variances)
+    return Counts(edges, sums, None if is_plain else variances)
+
+
+def _by_value(data: Any, axis: int, labels: list[Any], contents: Floats) -> tuple[Floats, Floats]:
+    """An axis of integers, listed in any order, as bins from k − ½ to k + ½."""
+    if np.array(labels).dtype.kind not in "iub" or max(labels) - min(labels) >= MAX_BINS:
+        raise InputError(
+            f"axis {axis} has categories such as {labels[0]!r}, which are no values of a model's "
+            "variable; pick one category, or test the counts with fs.pearson_test."
+        )
+    values = np.arange(min(labels), max(labels) + 1)
+    traits = data.axes[axis].traits
+    is_complete = getattr(traits, "growth", False) or (
+        getattr(traits, "overflow", False) and not data.values(flow=True).take(-1, axis).any()
+    )
+    if len(values) > len(labels) and not is_complete:
+        raise InputError(
+            f"axis {axis} lacks {np.setdiff1d(values, labels)[0]}, so its count is not known; "
+            "list every integer in the range, or fill with growth=True."
+        )
+    placed = np.zeros((len(values), *np.moveaxis(contents, axis, 0).shape[1:]))
+    placed[np.array(labels, int) - values[0]] = np.moveaxis(contents, axis, 0)
+    return np.append(values, values[-1] + 1) - 0.5, np.moveaxis(placed, 0, axis)
 
 
 def binned(sample: Sample, bins: BinsLike, domain: Box) -> Counts:

@@ -54,7 +54,7 @@ class Box:
     def contains(self, events: Any) -> Array:
         """Which events lie inside."""
         is_plain = isinstance(events, np.ndarray) and not events.dtype.names
-        points = np.asarray(events, float) if is_plain else self._columns(events)
+        points = np.asarray(events, float) if is_plain else self.columns(events)
         if points.shape[1:] not in ((self.dimensions,), ()):
             raise InputError(
                 f"the events have shape {points.shape}, and {self!r} has {self.dimensions} "
@@ -67,7 +67,8 @@ class Box:
         inside[inside] = self._is_within_boundary(points[inside])
         return inside
 
-    def _columns(self, events: Any) -> Floats:
+    def columns(self, events: Any) -> Floats:
+        """By name, if the domain and the events both have names."""
         if isinstance(events, Sample):
             points, names = events.values, events.columns
         elif column_keys(events):
@@ -116,8 +117,21 @@ class Box:
         narrowed = np.column_stack([both[..., 0].max(axis=0), both[..., 1].min(axis=0)])
         if np.any(np.diff(narrowed) <= 0):
             raise InputError(f"the bins span {limits.tolist()}, outside the model's {self!r}.")
-        named: Any = dict(zip(self.names, narrowed, strict=True)) if self.names else narrowed
-        return Box(named) if type(self) is Box else Region(named, self.contains)
+        return self.between(narrowed)
+
+    def between(self, limits: Floats) -> "Box":
+        """With other limits, and the same boundary."""
+        named: Any = dict(zip(self.names, limits, strict=True)) if self.names else limits
+        if type(self) in (Box, Integers):
+            return type(self)(named)
+        return Region(named, self._allows)
+
+    def _allows(self, x: Floats) -> Array | bool:
+        return self._is_within_boundary(x.reshape(len(x), -1))
+
+    def middles(self, lower: Floats, upper: Floats) -> Floats:
+        """Where to divide these ranges of the unit cube."""
+        return (lower + upper) / 2
 
     def select(self, sample: Sample) -> Sample:
         """The sample's columns that are this domain's, checked to lie inside."""
@@ -140,6 +154,32 @@ class Box:
     def __repr__(self) -> str:
         ranges = " × ".join(f"[{low:g}, {high:g}]" for low, high in self.limits)
         return f"{type(self).__name__}({ranges})"
+
+
+class Integers(Box):
+    """The whole numbers in a range. Inside the library, each is spread from k − ½ to k + ½."""
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
+        if self.dimensions > 1:
+            raise InputError("a discrete distribution takes a domain of one variable.")
+        low, high = self.limits[0]
+        self.limits = np.array([[np.ceil(low) - 0.5, np.floor(high) + 0.5]])
+
+    def middles(self, lower: Floats, upper: Floats) -> Floats:
+        """On a step of the density, if there is one, so that it is constant in each cell."""
+        plain = super().middles(lower, upper)
+        steps = self.to_unit(np.floor(self.from_unit(plain[:, None])[0]) + 0.5)[:, 0]
+        return np.where((lower + 1e-13 < steps) & (steps < upper - 1e-13), steps, plain)
+
+    def select(self, sample: Sample) -> Sample:
+        sample = super().select(sample)
+        if broken := np.count_nonzero(sample.values % 1):
+            raise InputError(
+                f"the model is discrete, and {broken:,} of the events are not whole numbers; use a "
+                "continuous one."
+            )
+        return sample
 
 
 class Region(Box):

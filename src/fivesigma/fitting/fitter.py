@@ -1,7 +1,8 @@
 """`fit`."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,19 +13,30 @@ from fivesigma.core.errors import InputError, finite_number
 from fivesigma.core.histograms import is_binned
 from fivesigma.core.pairing import check_weights
 from fivesigma.core.sample import Sample
-from fivesigma.fitting.costs import Binned, Cost, LeastSquares, ModelCost, Unbinned
+from fivesigma.fitting.combs import comb_notes, find_combs, on_grids, on_integers, uncombed
+from fivesigma.fitting.costs import Binned, Cost, ModelCost, Unbinned
 from fivesigma.fitting.data import Counts, Points, as_counts, binned
-from fivesigma.fitting.domains import Box
+from fivesigma.fitting.domains import Box, Integers
+from fivesigma.fitting.foreign import check_nothing_dropped, check_start
+from fivesigma.fitting.least_squares import LeastSquares
 from fivesigma.fitting.minimising import Problem
 from fivesigma.fitting.model import Model, as_model
 from fivesigma.fitting.parameters import Ranges, check_known, checked_limits
 from fivesigma.fitting.rates import BinRates, EventRates
-from fivesigma.fitting.result import Fit, FitWarning, check_minuit, is_minuit
+from fivesigma.fitting.result import Fit, FitWarning, is_minuit
+from fivesigma.fitting.rounding import (
+    Grids,
+    RoundedRates,
+    coarse_grids,
+    rounding_notes,
+    with_cut_edges,
+)
 from fivesigma.fitting.shapes import as_shape
 from fivesigma.fitting.solving import solved
 from fivesigma.fitting.sum import Sum
 
 CostName = Literal["unbinned", "extended", "poisson", "chi2"]
+_Solver = Callable[[Cost, Floats], Fit]
 Fixed = Mapping[str, float] | Sequence[str] | str
 
 
@@ -38,21 +50,22 @@ def fit(
     limits: Ranges | None = None,
     fixed: Fixed = (),
 ) -> Fit:
-    """Fit a model's parameters, with Minuit. A failed fit warns, and is refused by later calls.
+    """Fit a model's parameters. A failed fit warns, and is refused by later calls.
 
     Args:
         model: A `Model`, a `Sum`, or a scipy.stats distribution. For `Points`, a function
             `f(x, **params)`.
         data: Events, which may have weights and groups; a histogram; or `Points`.
-        cost: "unbinned" or "extended" maximum likelihood, or for bins "poisson" or "chi2". The
-            default is a likelihood, which is extended if the model has yields.
+        cost: "unbinned" or "extended" maximum likelihood; the default is extended if the model
+            has yields. For bins "poisson" or "chi2", which both minimise the likelihood's χ².
         bins: To bin events first: a number of equal bins or the edges, for each variable.
         start: Starting values, in place of the model's. A Minuit object brings its limits and
-            fixed parameters too.
+            fixed parameters too, and is refused if its cost has constraints.
         limits: (low, high) for some parameters, with None for no limit.
         fixed: The names of parameters to hold, or a dict of values to hold them at.
 
     With weights or groups, the covariance is the sandwich of Langenbruch, EPJ C 82 (2022) 393.
+    Events that were stored to a step are fitted by the density's integral over their steps.
 
     >>> from fivesigma import Model
     >>> model = Model(lambda t, tau: np.exp(-t / tau), domain=[(0, 5)], params={"tau": 1.0})
@@ -60,10 +73,11 @@ def fit(
     >>> result.valid, round(result.values["tau"], 1), round(result.errors["tau"], 3)
     (True, 0.5, 0.005)
     """
+    held, minuit = [fixed] if isinstance(fixed, str) else list(fixed), None
     if is_minuit(start):
-        check_minuit(start)
+        check_start(minuit := start)
         limits = {**dict(zip(start.parameters, start.limits, strict=True)), **(limits or {})}
-        fixed = fixed or [name for name in start.parameters if start.fixed[name]]
+        held += [name for name in start.parameters if start.fixed[name]]
         start = start.values.to_dict()
     given = {**(start or {}), **(fixed if isinstance(fixed, Mapping) else {})}
     given = {name: finite_number(name, value) for name, value in given.items()}
@@ -72,38 +86,98 @@ def fit(
             raise InputError("points are fitted by χ², with a plain function f(x, **params).")
         curve, values = as_shape(model, Box([(0, 1)]), given if start else None, False, None)
         check_known(given, curve.names)
-        values, ranges = values | given, dict(limits or {})
-        objective: Cost = LeastSquares(curve, data)
+        solve = _solver(values | given, limits or {}, held)
+        result = solve(LeastSquares(curve, data), np.array(list((values | given).values())))
     else:
-        model, observed = _prepared(model, data, cost, bins)
+        model, observed = _prepared(_with_parameters(model, data, given), data, cost, bins)
         check_known(given, model.names)
         values = _starting_values(model, observed, given)
-        ranges = {**model.limits, **(limits or {})}
-        checked_limits(ranges, values)
+        solve = _solver(values, {**model.limits, **(limits or {})}, held)
         moved = model if values == model.params else model.nearby(np.array(list(values.values())))
-        objective = cost_of(moved, observed)
-    held = [fixed] if isinstance(fixed, str) else list(fixed)
-    check_known(held, tuple(values))
-    checked = checked_limits(ranges, values)
-    problem = Problem(
-        objective,
-        tuple(values),
-        np.array([checked.get(name, (-np.inf, np.inf)) for name in values]).reshape(-1, 2),
-        np.array([name not in held for name in values], bool),
-    )
-    result = solved(problem, np.array(list(values.values()), float))
+        if isinstance(observed, Counts):
+            result = _of_histogram(moved, observed, solve)
+        elif observed is None:
+            result = solve(cost_of(moved, None), moved.theta)
+        else:
+            result = _of_events(moved, observed, bins, solve)
+    if minuit is not None:
+        check_nothing_dropped(minuit, result)
     if not result.valid:
         warnings.warn(f"The fit failed: {'; '.join(result.problems)}.", FitWarning, stacklevel=2)
     return result
 
 
+def _solver(values: dict[str, float], ranges: Ranges, held: list[str]) -> _Solver:
+    check_known(held, names := tuple(values))
+    checked = checked_limits(ranges, values)
+    limits = np.array([checked.get(name, (-np.inf, np.inf)) for name in names]).reshape(-1, 2)
+    is_free = np.array([name not in held for name in names], bool)
+    return lambda cost, start: solved(Problem(cost, names, limits, is_free), start)
+
+
+def _of_events(model: Model, sample: Sample, bins: BinsLike | None, solve: _Solver) -> Fit:
+    """Where a cut fell among rounded values is judged with a fitted model, so it may refit."""
+    counts = None if bins is None else binned(sample, bins, model.domain)
+    if not any(grids := coarse_grids(sample, model.domain)):
+        if counts is not None:
+            return solve(binned_cost(model, on_integers(counts, model, True)), model.theta)
+        return solve(_unbinned_cost(model, sample, grids), model.theta)
+    used = model = model if counts is None else _narrowed(model, counts)
+    for _ in range(3):
+        limits = used.domain.limits
+        if counts is None:
+            result = solve(_unbinned_cost(used, sample, grids), used.theta)
+        else:
+            result = solve(binned_cost(used, on_grids(counts, grids, limits)), used.theta)
+        notes = rounding_notes(sample.names, grids, model.domain, used.domain)
+        used = with_cut_edges(model.nearby(result.theta), sample, grids)
+        if np.array_equal(used.domain.limits, limits):
+            break
+    return replace(result, notes=(*result.notes, *notes))
+
+
+def _of_histogram(model: Model, counts: Counts, solve: _Solver) -> Fit:
+    """Its true edges are judged with a fitted model too."""
+    result = solve(binned_cost(model, counts), model.theta)
+    if not result.valid:
+        return result
+    cost, fitted = (
+        result.problem.cost,
+        model.nearby(result.theta) if isinstance(model.domain, Integers) else result.model,
+    )
+    assert isinstance(cost, Binned)
+    combs = [comb for comb in find_combs(cost, result.theta, result.problem) if comb.is_sure]
+    fitted, counts = uncombed(fitted, on_integers(counts, fitted), combs)
+    if all(map(np.array_equal, counts.edges, cost.data.edges)) and not combs:
+        return result
+    result = solve(binned_cost(fitted, counts), result.theta)
+    return replace(result, notes=(*result.notes, *comb_notes(combs)))
+
+
+def _with_parameters(model: Any, data: Any, given: dict[str, float]) -> Model:
+    """A distribution that is not frozen takes its start from `given`, or from scipy's own fit."""
+    if hasattr(model, "freeze") and hasattr(model, "fit"):
+        model = model(*model.fit(some_events(data)))
+    elif hasattr(model, "freeze") and model.shapes:
+        means = {"mu": float(some_events(data).mean())} if model.name == "poisson" else {}
+        return Model(model, params=means | given)
+    elif isinstance(model, type) and hasattr(model, "ccdf"):
+        if not given:
+            raise InputError(f"give {model.__name__} starting values, as in Normal(mu=0, sigma=1).")
+        model = model(**given)
+    found = as_model(model, lambda: some_events(data))
+    if found.shapes[0].is_composite and not found.names:
+        raise InputError(
+            "this distribution's parameters have no names, so nothing would be fitted; write its "
+            "density as a function, or its components as an fs.Sum."
+        )
+    return found
+
+
 def _prepared(
-    model: Any, data: Any, cost: CostName | None, bins: BinsLike | None
+    model: Model, data: Any, cost: CostName | None, bins: BinsLike | None
 ) -> tuple[Model, Sample | Counts | None]:
     """None stands for no events at all, which a model with yields can be fitted to."""
-    if hasattr(model, "freeze") and hasattr(model, "fit"):
-        model = model(*model.fit(_some_events(data)))  # scipy's own fit gives a start
-    model = as_model(model)
     allowed = (
         ("poisson", "chi2") if bins is not None or is_binned(data) else ("unbinned", "extended")
     )
@@ -119,15 +193,15 @@ def _prepared(
     if is_binned(data):
         if bins is not None:
             raise InputError("a histogram brings its own bins; leave out bins.")
-        return model, as_counts(data)
+        return model, as_counts(data, model.domain.names)
     if model.yields and bins is None and isinstance(data, list | np.ndarray) and not len(data):
         return model, None
     sample = model.domain.select(data if isinstance(data, Sample) else Sample(data))
     check_weights(sample, "the data")
-    return model, sample if bins is None else binned(sample, bins, model.domain)
+    return model, sample
 
 
-def _some_events(data: Any) -> Floats:
+def some_events(data: Any) -> Floats:
     if not is_binned(data):
         return Sample(data).values[:2000, 0]
     counts = as_counts(data)
@@ -160,12 +234,18 @@ def cost_of(model: Model, observed: Sample | Counts | None) -> ModelCost:
         return Unbinned(EventRates(model, np.zeros((0, model.domain.dimensions))))
     if isinstance(observed, Counts):
         return binned_cost(model, observed)
+    return _unbinned_cost(model, observed, coarse_grids(observed, model.domain))
+
+
+def _unbinned_cost(model: Model, observed: Sample, grids: Grids) -> Unbinned:
     weights = observed.weights
     weights = None if weights is None or np.all(weights == 1) else weights
     groups = None if observed.groups is None else np.unique(observed.groups, return_inverse=True)[1]
     if groups is not None and groups.max() == len(groups) - 1:
         groups = None
-    return Unbinned(EventRates(model, np.ascontiguousarray(observed.values), None), weights, groups)
+    points = np.ascontiguousarray(observed.values)
+    rates = RoundedRates(model, points, grids) if any(grids) else EventRates(model, points)
+    return Unbinned(rates, weights, groups)
 
 
 def binned_cost(model: Model, counts: Counts) -> Binned:
@@ -176,19 +256,24 @@ def binned_cost(model: Model, counts: Counts) -> Binned:
         )
     if not (model.yields or counts.sums.sum() > 0):
         raise InputError("the histogram is empty; fill it first.")
-    narrowed = model.domain.within(counts.span)
-    low, high = narrowed.limits.T
+    counts = on_integers(counts, model)
+    narrowed = _narrowed(model, counts)
+    low, high = narrowed.domain.limits.T
     is_outside = ((counts.bounds[..., 1] <= low) | (counts.bounds[..., 0] >= high)).any(axis=1)
     if counts.sums[is_outside].any():
         raise InputError(
             f"the histogram spans {counts.span.tolist()}, with entries outside {model.domain!r}; "
             "slice it, or widen the domain."
         )
-    if not np.allclose(narrowed.limits, model.domain.limits, rtol=1e-12, atol=0):
-        model = model.within(narrowed)
     events = (
         counts.sums.sum()
         if counts.variances is None
         else counts.sums.sum() ** 2 / counts.variances.sum()
     )
-    return Binned(BinRates(model, counts.bounds, events), counts)
+    return Binned(BinRates(narrowed, counts.bounds, events), counts)
+
+
+def _narrowed(model: Model, counts: Counts) -> Model:
+    domain = model.domain.within(counts.span)
+    is_same = np.allclose(domain.limits, model.domain.limits, rtol=1e-12, atol=0)
+    return model if is_same else model.within(domain)

@@ -15,6 +15,7 @@ _FLOOR = 0.02
 _REHEARSED = 1 << 17
 _MAX_BATCH = 1 << 20
 _MAX_RESTARTS = 200
+_NEGLIGIBLE = 1e-12
 
 
 @cache
@@ -95,7 +96,9 @@ class Integral:
         lower = rule.lower[cells]
         unit = lower + (rule.upper[cells] - lower) * rng.random(lower.shape)
         heights = on_unit_cube(rule.chart, self.density, unit)
-        if (is_over := heights > ceilings[cells]).any():
+        # Beside a pole no ceiling is high enough, but the rule has left next to no events there.
+        is_over = (heights > ceilings[cells]) & (rule.volumes[cells] > _NEGLIGIBLE)
+        if is_over.any():
             np.maximum.at(ceilings, cells[is_over], 1.5 * heights[is_over])
             return None
         return rule.chart.from_unit(unit[rng.random(count) * ceilings[cells] < heights])[0]

@@ -176,7 +176,11 @@ class Problem:
         for index in np.flatnonzero(np.isfinite(self.limits).any(axis=1)):
             minuit.limits[int(index)] = self.limits[index] / units[index]
         minuit.fixed = ~self.is_free
-        minuit.migrad()
+        level, minuit.print_level = minuit.print_level, -1  # it is global, and goes to stdout
+        try:
+            minuit.migrad()
+        finally:
+            minuit.print_level = level
         if not np.isfinite(theta := units * np.array(minuit.values)).all():
             return Minimum(start, cost(start), cost, False)
         return Minimum(theta.clip(*self.limits.T), float(minuit.fval), cost, minuit.valid)

@@ -11,17 +11,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fivesigma.core.arrays import Floats, Indices
-from fivesigma.core.conversion import as_numbers
 from fivesigma.core.errors import FitError, InputError, finite_number, whole_number
 from fivesigma.core.memory import check_memory
 from fivesigma.core.seeds import RngLike, Seed
-from fivesigma.fitting.domains import Box, Limits, as_argument, as_domain
+from fivesigma.fitting.domains import Box, Integers, Limits, as_argument, as_domain
 from fivesigma.fitting.integral import Integral
+from fivesigma.fitting.laws import is_circular, is_discrete, is_distribution, natural_limits
 from fivesigma.fitting.parameters import Ranges, check_known, checked_limits
 from fivesigma.fitting.quadrature import Rule, adapted
-from fivesigma.fitting.shapes import Shape, as_shape, is_distribution
+from fivesigma.fitting.shapes import Shape, as_shape
 
 MAX_EVENTS = 200_000_000
+POLE = (
+    "the density has a pole so steep that its events would be closer to it than digits can tell; "
+    "use the distance from the pole as the variable, with a domain that starts at 0"
+)
 _EVERYWHERE = [(-math.inf, math.inf)]
 # A rule is kept until its error is this many times what it was made for.
 _WEAR = {1: 50.0}
@@ -63,17 +67,13 @@ class Model:
         generate: Callable[..., Any] | None = None,
         normalised: bool = False,
     ) -> None:
-        if hasattr(density, "pmf") and not is_distribution(density):
-            raise InputError("this distribution is discrete, and a Model needs a continuous one.")
         if domain is None and (not is_distribution(density) or getattr(density, "dim", 1) != 1):
             raise InputError("the model needs a domain, such as fs.Box([(0, 1)]).")
-        self.domain = as_domain(_EVERYWHERE if domain is None else domain)
+        self.domain = _domain_of(density, domain)
         shape, self._values = as_shape(density, self.domain, params, normalised, generate)
         self.shapes: tuple[Shape, ...] = (shape,)
-        positive = (
-            {"scale": (0, None)} if is_distribution(density) and "scale" in shape.names else {}
-        )
-        self.limits = checked_limits({**positive, **(limits or {})}, self._values)
+        natural = natural_limits(density, shape.names)
+        self.limits = checked_limits({**natural, **(limits or {})}, self._values)
         self._start((None,))
         self._check()
 
@@ -168,6 +168,8 @@ class Model:
         if self.domain.dimensions > 1:
             raise InputError("cdf and sf need a model of one variable.")
         points, shape = self._points(x)
+        if isinstance(self.domain, Integers):  # P(X ≤ k) takes in all of k's step
+            points = points + 0.5 * (points == np.rint(points))
         total = np.zeros(len(points))
         for k, share in enumerate(self.shares):
             if share and self.shapes[k].law is not None:
@@ -183,14 +185,15 @@ class Model:
             n = int(generator.poisson(self.theta[self.yield_indices].sum()))
         count = whole_number("n", n, 0, MAX_EVENTS)
         check_memory(16 * count * self.domain.dimensions, f"n={count:,}", "generate them in parts")
-        return as_argument(self.rehearsed(count).draw(count, generator))
+        events = as_argument(self.rehearsed(count).draw(count, generator))
+        return np.rint(events) + 0.0 if isinstance(self.domain, Integers) else events
 
     def __repr__(self) -> str:
         values = "".join(f", {name}={value:.6g}" for name, value in self._values.items())
         return f"{type(self).__name__}({self.domain!r}{values})"
 
     def _points(self, x: ArrayLike) -> tuple[Floats, tuple[int, ...]]:
-        array, dimensions = as_numbers(getattr(x, "values", x), "x"), self.domain.dimensions
+        array, dimensions = self.domain.columns(x), self.domain.dimensions
         if np.isnan(array).any() or (dimensions > 1 and array.shape[-1:] != (dimensions,)):
             raise InputError(
                 f"x has shape {array.shape}; give (n, {dimensions}) numbers, without NaN."
@@ -218,6 +221,12 @@ class Model:
         other = self.moved(self.theta, (None,) * len(self.shapes))
         other.domain = domain
         other.shapes = tuple(replace(s, is_normalised=False, law=None) for s in self.shapes)
+        return other
+
+    def between(self, limits: Floats) -> Self:
+        """On a domain that may be wider than its own generator fills."""
+        other = self.within(self.domain.between(limits))
+        other.shapes = tuple(replace(shape, generator=None) for shape in other.shapes)
         return other
 
     def integral(self, k: int, events: float = 0) -> Integral:
@@ -265,7 +274,10 @@ class Model:
         """Ready to be drawn from."""
         for k, shape in enumerate(self.shapes):
             if shape.generator is None:
-                self.integral(k, events).rehearse()
+                found = self.integral(k, events)
+                if found.rule.is_thin.any() and found.rule.error(found.values) * events**0.5 > 0.3:
+                    raise InputError(f"{POLE}.")
+                found.rehearse()
         self._drawn_for = events
         return self
 
@@ -279,8 +291,10 @@ class Model:
         counts = rng.multinomial(count, positive / positive.sum())
         events = np.concatenate([self._drawn(k, n, rng) for k, n in enumerate(counts) if n])
         if shares.min() < 0:  # a negative yield takes events away
-            whole = sum(share * self.component(k, events) for k, share in enumerate(positive))
-            events = events[rng.random(count) * whole < self.density(events)]
+            parts = np.array([self.component(k, events) for k in range(len(shares))])
+            if np.any(shares @ parts < -0.01 * positive @ parts):
+                raise InputError(f"a negative yield makes the rate negative in {self!r}; raise it.")
+            events = events[rng.random(count) * (positive @ parts) < shares @ parts]
             events = np.concatenate([events, self.draw(count - len(events), rng)])
         return events[rng.permutation(count)]
 
@@ -290,13 +304,24 @@ class Model:
         return self.integral(k, getattr(self, "_drawn_for", 0)).draw(count, rng)
 
 
+def _domain_of(density: Any, given: Box | Limits | None) -> Box:
+    natural = [(-math.pi, math.pi)] if is_circular(density) else _EVERYWHERE
+    domain = as_domain(natural if given is None else given)
+    if is_circular(density) and not np.ptp(domain.limits) < 2.01 * math.pi:
+        raise InputError(f"{domain!r} is more than one turn; give (−π, π), (0, 2π) or a part.")
+    if not is_discrete(density):
+        return domain
+    return Integers({domain.names[0]: domain.limits[0]} if domain.names else domain.limits)
+
+
 def resolves(rule: Rule, values: Floats, tolerance: float) -> bool:
     return (
         rule.is_exhausted or rule.error(values) <= _WEAR.get(rule.chart.dimensions, 5.0) * tolerance
     )
 
 
-def as_model(given: Any) -> Model:
+def as_model(given: Any, angles: Callable[[], Floats] | None = None) -> Model:
+    """A circular distribution goes round from 0, and not from −π, if its `angles` do."""
     if isinstance(given, Model):
         return given
     if not is_distribution(given):
@@ -304,4 +329,5 @@ def as_model(given: Any) -> Model:
             f"the model is a {type(given).__name__}, and must be an fs.Model or a distribution; "
             "for a function use fs.Model(density, domain, params)."
         )
-    return Model(given)
+    is_from_zero = is_circular(given) and angles is not None and np.max(angles()) > 1.001 * math.pi
+    return Model(given, [(0, 2 * math.pi)] if is_from_zero else None)

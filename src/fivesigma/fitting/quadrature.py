@@ -24,8 +24,11 @@ _SOBOL_NODES = 128
 _PROBES = {1: 1 << 16, 2: 1 << 17}
 _MANY_PROBES = 1 << 16
 _MAX_NODES = 1 << 20
-_MAX_ROUNDS = 150
-_THINNEST = 1e-14
+_MAX_ROUNDS = 1100
+# Of a cell, relative to its distance from the origin; and at the origin, which has more digits.
+_THINNEST, _THINNEST_OF_ALL = 1e-13, 1e-290
+# An integrable pole hides several times what its cell's nodes show, and the scores are large there.
+_POLE = 10
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,7 @@ class Rule:
             is_large = (sides.max(axis=1) > largest) | (sides.prod(axis=1) > 1.01 / 64)
             if not is_large.any():
                 return cls(chart, lower, upper, owners)
-            lower, upper, parents = _halved(lower, upper, is_large, sides.argmax(axis=1))
+            lower, upper, parents = _halved(chart, lower, upper, is_large, sides.argmax(axis=1))
             owners = owners[parents]
 
     @cached_property
@@ -129,10 +132,16 @@ class Rule:
 
     def error(self, values: Floats) -> float:
         """Relative, of the whole integral."""
-        total = float(self.weights @ values)
-        return (
-            float(np.linalg.norm(self.errors(self.table(values)))) / total if total > 0 else np.inf
-        )
+        total, errors = float(self.weights @ values), self.errors(self.table(values))
+        errors[self.is_thin] *= _POLE
+        return float(np.linalg.norm(errors)) / total if 0 < total < np.inf else np.inf
+
+    @cached_property
+    def is_thin(self) -> Array:
+        """Along which axes each cell cannot be halved, as its nodes would be the same numbers."""
+        chart, sides = self.chart, self.upper - self.lower
+        offsets = np.abs(chart.limits[:, 0]) / np.diff(chart.limits)[:, 0] if chart.is_finite else 0
+        return np.asarray(sides < np.maximum(_THINNEST * (self.upper + offsets), _THINNEST_OF_ALL))
 
     @cached_property
     def _crossings(self) -> Floats:
@@ -176,17 +185,20 @@ def adapted(rule: Rule, density: Density, tolerance: float, hints: Floats) -> Ru
         )
         is_kept = is_missed | (heights > highest[homes])
         probes, heights, homes = probes[is_kept], heights[is_kept], homes[is_kept]
-        errors[sides < _THINNEST] = 0
+        hopeless = np.linalg.norm(errors[rule.is_thin]) * _POLE
+        errors[rule.is_thin] = 0
         squares = (errors**2).sum(axis=1)
         allowed = (tolerance * (rule.volumes @ table.mean(axis=1))) ** 2
         if squares.sum() <= allowed:
+            if hopeless > allowed**0.5:
+                break
             return rule
         order = np.argsort(-squares)
         count = 1 + np.searchsorted(np.cumsum(squares[order]), 0.9 * (squares.sum() - allowed / 2))
         if table.size + count * table.shape[1] > _MAX_NODES:
             break
         is_split, axes = np.isin(np.arange(len(order)), order[:count]), errors.argmax(axis=1)
-        lower, upper, parents = _halved(rule.lower, rule.upper, is_split, axes)
+        lower, upper, parents = _halved(chart, rule.lower, rule.upper, is_split, axes)
         first = np.searchsorted(parents, homes)
         in_upper = probes[np.arange(len(probes)), axes[homes]] >= upper[first, axes[homes]]
         homes = np.where(homes >= 0, first + (is_split[homes] & in_upper), -1)
@@ -207,13 +219,13 @@ def on_unit_cube(chart: Box, density: Density, unit: Floats) -> Floats:
 
 
 def _halved(
-    lower: Floats, upper: Floats, is_split: Array, axes: Indices
+    chart: Box, lower: Floats, upper: Floats, is_split: Array, axes: Indices
 ) -> tuple[Floats, Floats, Indices]:
     """The cells in the same order, with two in place of each that is split; and their parents."""
     parents = np.repeat(np.arange(len(lower)), 1 + is_split)
     split = np.flatnonzero(is_split)
     first, along = split + np.arange(len(split)), axes[split]
-    middles = (lower[split, along] + upper[split, along]) / 2
+    middles = chart.middles(lower[split, along], upper[split, along])
     lower, upper = lower[parents], upper[parents]
     upper[first, along] = lower[first + 1, along] = middles
     return lower, upper, parents

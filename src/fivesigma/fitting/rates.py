@@ -134,6 +134,10 @@ class EventRates(Rates):
     def _with(self, rules: Rules) -> Self:
         return type(self)(self.model, self.points, rules)
 
+    def on(self, points: Floats) -> Self:
+        """For a toy's events."""
+        return type(self)(self.model, points, self.rules)
+
     def _hints(self, k: int, theta: Floats) -> Floats | None:
         (_, at_events, at_nodes), rule = self._cached(k, theta), self.rules[k]
         assert rule is not None

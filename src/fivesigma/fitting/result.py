@@ -12,6 +12,7 @@ from fivesigma.core.renderers import renderer
 from fivesigma.core.summary import with_error
 from fivesigma.core.tables import Rows, Tabulated
 from fivesigma.fitting.costs import MinuitCost, ModelCost
+from fivesigma.fitting.hessian import confirmed
 from fivesigma.fitting.minimising import Problem
 from fivesigma.fitting.model import Model
 from fivesigma.fitting.parameters import check_known
@@ -28,8 +29,9 @@ class FitWarning(UserWarning):
 class Fit(Tabulated):
     """`covariance` follows the order of `values`, with zeros for what was not fitted.
 
-    `minimum` is −2 ln L or χ². `at_limit` names the parameters within half an error of a limit.
-    If the fit is not `valid`, `problems` says why, and every call that takes a fit refuses it.
+    `minimum` is −2 ln L or χ². `at_limit` names the parameters on a limit, or within half an
+    error of one. If the fit is not `valid`, `problems` says why, and every call that takes a fit
+    refuses it.
     """
 
     values: Mapping[str, float]
@@ -72,14 +74,14 @@ class Fit(Tabulated):
 
     def table(self) -> tuple[str, Rows]:
         rows = [("FAILED", problem) for problem in self.problems]
-        for name, value in self.values.items():
-            text = (
-                f"{value:.6g} (fixed)"
-                if name in self.fixed
-                else with_error(value, self.errors[name])
-            )
-            where = "at" if value in self.problem.limits[self.problem.names.index(name)] else "near"
-            rows.append((name, text + f" ({where} a limit)" * (name in self.at_limit)))
+        for (name, value), limits in zip(self.values.items(), self.problem.limits, strict=True):
+            if name in self.fixed:
+                rows.append((name, f"{value:.6g} (fixed)"))
+            elif value in limits:
+                rows.append((name, f"{value:.6g} ± {self.errors[name]:.2g} (at a limit)"))
+            else:
+                near = " (near a limit)" * (name in self.at_limit)
+                rows.append((name, with_error(value, self.errors[name]) + near))
         rows.append(("cost", f"{self.problem.cost.title}; {self.minimum:.3f} at the minimum"))
         return "Fit" if self.valid else "FAILED fit", rows + [("note", n) for n in self.notes]
 
@@ -108,13 +110,20 @@ def _adopted(minuit: Any) -> Fit:
     check_minuit(minuit)
     names, theta = tuple(minuit.parameters), np.array(minuit.values)
     is_free, limits = ~np.array(minuit.fixed), np.array(list(minuit.limits), float)
-    covariance = (
-        np.diag(np.square(minuit.errors) * is_free)
-        if minuit.covariance is None
-        else np.array(minuit.covariance)
-    )
-    problem = Problem(MinuitCost(minuit), names, limits, is_free, curvature_of(covariance, theta))
-    return fit_of(problem, theta, problem.cost(theta), covariance)
+    known = minuit.covariance
+    covariance = np.diag(np.square(minuit.errors) * is_free) if known is None else np.array(known)
+    cost, curvature = MinuitCost(minuit), curvature_of(covariance, theta)
+    with np.errstate(all="ignore"):
+        found = confirmed(cost, theta, covariance, limits)
+    if found is not None:
+        theta, root = found
+        covariance, curvature = root @ root.T, curvature_from_root(root, theta)
+    elif not minuit.accurate:
+        raise FitError(
+            "this Minuit object's covariance is not accurate, and could not be mended; fix any "
+            "parameter that the data do not determine and run hesse, or use fs.fit."
+        )
+    return fit_of(Problem(cost, names, limits, is_free, curvature), theta, cost(theta), covariance)
 
 
 def curvature_of(covariance: Floats, theta: Floats) -> Floats:

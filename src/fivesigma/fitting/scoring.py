@@ -108,7 +108,7 @@ class _Quadratic:
                 vectors.T * factors[min((lengths > radius**2).sum(), len(lengths) - 1)] @ vectors
             )
             moves = inverse @ moves
-        trial = self._here.theta + self._basis @ moves
+        trial: Floats = self._here.theta + self._basis @ moves
         low, high = self._here.limits.T
         if (trial < low).any() or (trial > high).any():
             trial, moves = self._within_limits(moves, inverse)

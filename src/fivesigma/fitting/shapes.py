@@ -10,7 +10,9 @@ from fivesigma.core.arrays import Floats
 from fivesigma.core.conversion import as_numbers
 from fivesigma.core.errors import InputError, finite_number
 from fivesigma.core.functions import one_for_each, parameters
-from fivesigma.fitting.domains import Box, as_argument
+from fivesigma.fitting.domains import Box, Integers, as_argument
+from fivesigma.fitting.laws import is_composite, is_discrete, unfrozen
+from fivesigma.fitting.laws import is_distribution as is_distribution
 
 
 @dataclass(frozen=True)
@@ -21,10 +23,14 @@ class Shape:
     is_normalised: bool = False
     generator: Callable[..., Any] | None = None
     law: Any = None  # a library's distribution, if its own cdf applies
+    constants: tuple[tuple[str, float], ...] = ()  # such as a binomial's n
+    is_discrete: bool = False
+    is_composite: bool = False  # with parameters that have no names
 
     def raw(self, points: Floats, values: Floats) -> Floats:
         """Under np.errstate, since a fit tries values at which the function overflows."""
-        out = self.function(as_argument(points), **self._named(values))
+        x = as_argument(points)
+        out = self.function(np.rint(x) if self.is_discrete else x, **self._named(values))
         return one_for_each(out, len(points), "the density")
 
     def __call__(self, points: Floats, values: Floats) -> Floats:
@@ -33,10 +39,15 @@ class Shape:
             return np.fmax(self.raw(points, values), 0.0)
 
     def tail(self, points: Floats, values: Floats, is_upper: bool) -> Floats:
-        has_own = is_upper and hasattr(self.law, "sf")
+        has_own, x = is_upper and hasattr(self.law, "sf"), points[:, 0]
         with np.errstate(all="ignore"):
-            found = (self.law.sf if has_own else self.law.cdf)(points[:, 0], **self._named(values))
-        return np.asarray(1 - found if is_upper and not has_own else found, float)
+            whole = np.rint(x) if self.is_discrete else x
+            found = (self.law.sf if has_own else self.law.cdf)(whole, **self._named(values))
+            found = 1 - found if is_upper and not has_own else found
+            if self.is_discrete:
+                above = np.nan_to_num((whole + 0.5 - x) * self(points, values))
+                found = found + above if is_upper else found - above
+        return np.asarray(found, float)
 
     def generated(
         self, count: int, values: Floats, domain: Box, rng: np.random.Generator
@@ -49,15 +60,16 @@ class Shape:
             if tried > 1000 * found + 100_000:
                 raise InputError(f"generate gives next to no events inside {domain!r}.")
             asked = min((count - found) * (tried + 1) // (found + 1), max(count, 1 << 20)) or 1
-            events = checked_events(
-                self.generator(asked, rng, **self._named(values)), asked, domain.dimensions
-            )
+            made = self.generator(asked, rng, **self._named(values))
+            events = checked_events(domain.columns(made), asked, domain.dimensions)
+            if self.is_discrete:
+                events = events + rng.uniform(-0.5, 0.5, events.shape)
             batches.append(events[domain.contains(events)])
             found, tried = found + len(batches[-1]), tried + asked
         return np.concatenate(batches)[:count]
 
     def _named(self, values: Floats) -> dict[str, float]:
-        return dict(zip(self.keywords, values, strict=True))
+        return dict((*zip(self.keywords, values, strict=True), *self.constants))
 
 
 def checked_events(given: Any, count: int, dimensions: int) -> Floats:
@@ -71,10 +83,6 @@ def checked_events(given: Any, count: int, dimensions: int) -> Floats:
     return events.reshape(count, dimensions)
 
 
-def is_distribution(given: object) -> bool:
-    return callable(getattr(given, "pdf", None))
-
-
 def as_shape(
     density: Any,
     domain: Box,
@@ -84,17 +92,14 @@ def as_shape(
 ) -> tuple[Shape, dict[str, float]]:
     """With its parameters' starting values."""
     function, values = density, dict(params or {})
-    law = None
+    law, constants = None, dict[str, float]()
     if is_distribution(density):
-        if hasattr(density, "dist") and hasattr(density, "kwds"):  # frozen by scipy
-            order = [*(density.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
-            values = dict(zip(order, density.args, strict=False)) | density.kwds | values
-            density = density.dist
-        function = density.pdf
+        source, values, constants = unfrozen(density, values)
+        function = source.pmf if is_discrete(density) else source.pdf
         if np.isinf(domain.limits).all():  # else it is cut off, and is integrated like any other
-            normalised, law = True, density if hasattr(density, "cdf") else None
-            if generate is None and hasattr(density, "freeze"):
-                generate = _ScipyGenerator(density)
+            normalised, law = True, source if hasattr(source, "cdf") else None
+            if generate is None and (hasattr(source, "freeze") or hasattr(density, "ccdf")):
+                generate = _ScipyGenerator(source)
     if not callable(function):
         raise InputError(f"density={density!r} must be a function, or a distribution with a pdf.")
     if params is None and not is_distribution(density):
@@ -102,7 +107,18 @@ def as_shape(
         values = {name: x for name, x in defaults.items() if type(x) in (int, float)}
     values = {str(name): finite_number(name, value) for name, value in values.items()}
     names = tuple(values)
-    return Shape(function, names, names, bool(normalised), generate, law), values
+    shape = Shape(
+        function,
+        names,
+        names,
+        bool(normalised),
+        generate,
+        law,
+        tuple(constants.items()),
+        isinstance(domain, Integers),
+        is_composite(density),
+    )
+    return shape, values
 
 
 @dataclass(frozen=True)

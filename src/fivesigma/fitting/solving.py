@@ -35,7 +35,8 @@ def solved(given: Problem, start: Floats) -> Fit:
     if cost.is_weighted and root.size and not problems:
         root = _sandwich(measured, theta, root, moves, bool(is_pressed.any()))
     covariance = root @ root.T
-    covariance[idle, idle] = np.nan
+    is_unknown = idle | (problem.is_free & bool(problems))
+    covariance[is_unknown, is_unknown] = np.nan
     problem = replace(measured, is_free=problem.is_free)
     return fit_of(problem, theta, found.value, covariance, problems, notes, is_pressed)
 
@@ -78,7 +79,7 @@ def _idle(problem: Problem, theta: Floats, is_zero: Array) -> Array:
 
 def _problems(problem: Problem, found: Minimum, is_excused: Array) -> tuple[str, ...]:
     with np.errstate(all="ignore"):
-        if fault := found.cost.fault(found.theta):
+        if fault := found.cost.fault(found.theta) or _improper(found):
             return (fault,)
     here = None if found.descent is None else found.descent.expansion
     lost = (
@@ -99,3 +100,27 @@ def _problems(problem: Problem, found: Minimum, is_excused: Array) -> tuple[str,
             "parameter that marks an edge of the density",
         )
     return ()
+
+
+def _improper(found: Minimum) -> str | None:
+    """A fit gains by values at which a density is negative, or is not normalised as declared."""
+    if not isinstance(cost := found.cost, ModelCost):
+        return None
+    model, theta = cost.model, found.theta
+    events = np.abs(theta[model.yield_indices]) * cost.scale if model.yields else [cost.size]
+    for k, (shape, rule) in enumerate(zip(model.shapes, cost.rates.rules, strict=True)):
+        if shape.law is not None:
+            continue
+        nodes = rule or model.nearby(theta).integral(k).rule
+        values = shape.raw(nodes.points, theta[model.indices[k]])
+        total, negative = (nodes.weights @ np.fmax(sign * values, 0) for sign in (1, -1))
+        if negative * events[k] > total:
+            return (
+                "at the best values the density is negative where there are no events; limit its "
+                "parameters, or use a shape that stays positive"
+            )
+        if rule is None and abs(total - 1) > 2e-3 + 5 * nodes.error(np.fmax(values, 0)):
+            return (
+                f"at the best values the density integrates to {total:.5g}; leave normalised=False"
+            )
+    return None

@@ -33,8 +33,13 @@ class Sum(Model):
         models = list(components.values()) if isinstance(components, Mapping) else []
         if not models or not all(isinstance(each, Model) and not each.yields for each in models):
             raise InputError("Sum takes a dict from each yield's name to a plain fs.Model.")
-        self.domain, self.yields = models[0].domain, tuple(map(str, components))
+        self.domain = next((each for each in models if each.domain.names), models[0]).domain
+        self.yields = tuple(map(str, components))
         for each in models:
+            if each.domain.dimensions > 1 and each.domain.names not in (None, self.domain.names):
+                raise InputError(
+                    "the components' variables differ in names or order; give all one domain."
+                )
             if type(each.domain) is not type(self.domain) or not np.array_equal(
                 each.domain.limits, self.domain.limits
             ):

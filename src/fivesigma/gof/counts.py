@@ -14,7 +14,6 @@ from fivesigma.core.arrays import Floats, slices
 from fivesigma.core.chi_square import deviance_roots, log_prob
 from fivesigma.core.errors import InputError
 from fivesigma.core.seeds import Seed
-from fivesigma.fitting.costs import differences
 from fivesigma.fitting.rates import BinRates
 from fivesigma.fitting.result import Fit
 from fivesigma.null.spectral import allowed_error, beyond_draws, within_bound
@@ -130,10 +129,7 @@ class Table:
 def share_slopes(rates: BinRates, fit: Fit | None) -> Floats:
     if fit is None:
         return np.zeros((len(rates.bounds), 0))
-    steps = fit.problem.steps
-    return differences(rates.shares, fit.theta, steps, fit.problem.limits) * (
-        1e3 * steps[steps > 0]
-    )
+    return fit.problem.independent_slopes(rates.shares, fit.theta)
 
 
 def plain_chi2(counts: Floats, shares: Floats) -> Floats:

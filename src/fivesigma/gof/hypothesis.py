@@ -13,7 +13,7 @@ from fivesigma.core.pairing import check_weights, checked_sample
 from fivesigma.core.rounding import Grid
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import Seed
-from fivesigma.fitting.costs import Binned, Unbinned, differences
+from fivesigma.fitting.costs import Binned, Unbinned
 from fivesigma.fitting.data import Counts
 from fivesigma.fitting.domains import as_argument
 from fivesigma.fitting.fitter import fit as run_fit
@@ -107,7 +107,7 @@ class Hypothesis:
             model, notes = _refitted(model, sample, minuit)
         if isinstance(model, Fit):
             fit, model = checked_fit(model), model.model
-        source = as_model(model)
+        source = as_model(model, lambda: sample.values)
         sample = source.domain.select(sample)
         if fit is not None:
             _check_same_events(fit, sample)
@@ -135,13 +135,9 @@ class Hypothesis:
         return self.source
 
     def slopes(self, function: Callable[[Floats], Floats]) -> Floats:
-        """Along each fitted parameter, for a change of about one standard deviation."""
+        """Along independent combinations of the fitted parameters, for one standard deviation."""
         assert self.fit is not None
-        problem = self.fit.problem
-        steps = problem.steps
-        return differences(function, self.fit.theta, steps, problem.limits) * (
-            1e3 * steps[steps > 0]
-        )
+        return self.fit.problem.independent_slopes(function, self.fit.theta)
 
     def against_sample(self, size: int) -> tuple[Sample, Sample]:
         """The data and a sample of the model, which carry the fit's scores."""

@@ -11,11 +11,14 @@ from fivesigma.core.conversion import as_numbers
 from fivesigma.core.errors import InputError
 from fivesigma.core.result import Result
 from fivesigma.core.seeds import RngLike, Seed
-from fivesigma.fitting.costs import Binned, LeastSquares
-from fivesigma.fitting.data import as_counts
+from fivesigma.fitting.combs import comb_notes, find_combs, on_grids, uncombed
+from fivesigma.fitting.costs import Binned, Unbinned
+from fivesigma.fitting.data import Counts, as_counts
 from fivesigma.fitting.fitter import binned_cost
-from fivesigma.fitting.model import as_model
+from fivesigma.fitting.least_squares import LeastSquares
+from fivesigma.fitting.model import Model, as_model
 from fivesigma.fitting.result import Fit, checked_fit
+from fivesigma.fitting.rounding import RoundedRates
 from fivesigma.gof.counts import TITLE, Table, plain_chi2, share_slopes
 from fivesigma.gof.hypothesis import check_same_counts, fixed_note
 from fivesigma.null.methods import Asymptotic, Toys, check_method
@@ -23,6 +26,8 @@ from fivesigma.null.spectral import beyond_draws
 from fivesigma.null.toys import ToyRun
 
 _SHAPE_ONLY = "Only the shape was tested; fs.pearson_test tests the total too."
+# A misfit that rounding would explain is refused if it adds this much to χ².
+_CONFOUNDED = 25
 
 
 def pearson_test(
@@ -71,13 +76,13 @@ def pearson_test(
 
 def histogram_test(data: Any, model: Any, method: Any, seed: Seed) -> Result:
     check_method(method, (Toys, Asymptotic))
-    counts = as_counts(data)
-    if not counts.sums.sum() > 0:
-        raise InputError("the histogram is empty; fill it first.")
     fit = checked_fit(model) if isinstance(model, Fit) else None
-    source = as_model(model) if fit is None else fit.model
-    cost = binned_cost(source, counts)
-    shares = cost.rates.shares(source.theta)
+    source = as_model(model, lambda: as_counts(data).span) if fit is None else fit.model
+    given = as_counts(data, source.domain.names)
+    if not given.sums.sum() > 0:
+        raise InputError("the histogram is empty; fill it first.")
+    cost, rounding = _on_true_edges(source, given, fit, may_refuse=method is None)
+    counts, shares = cost.data, cost.rates.shares(source.theta)
     table = Table(counts.sums, shares, share_slopes(cost.rates, fit), counts.variances)
     if fit is not None:
         check_same_counts(fit, counts)
@@ -101,10 +106,37 @@ def histogram_test(data: Any, model: Any, method: Any, seed: Seed) -> Result:
         n_failed=failed,
         ndf=table.ndf,
         pulls=table.pulls.reshape([len(each) - 1 for each in counts.edges]),
-        bin_bounds=counts.bounds,
+        bin_bounds=given.bounds,
         seed=seed.value,
-        notes=(*notes, *tail.notes),
+        notes=(*notes, *rounding, *tail.notes),
     )
+
+
+def _on_true_edges(
+    model: Model, counts: Counts, fit: Fit | None, may_refuse: bool
+) -> tuple[Binned, tuple[str, ...]]:
+    """Bins of rounded values hold whole steps. The fit may know the step, or the counts show it."""
+    problem = None if fit is None else fit.problem
+    fitted = None if problem is None else problem.cost
+    if isinstance(fitted, Binned) and fitted.data.is_from(counts):
+        if not np.array_equal(fitted.data.bounds, counts.bounds):
+            return binned_cost(model, fitted.data), ()
+    elif isinstance(fitted, Unbinned) and isinstance(fitted.rates, RoundedRates):
+        return binned_cost(model, on_grids(counts, fitted.rates.grids, model.domain.limits)), ()
+    cost = binned_cost(model, counts)
+    combs = find_combs(cost, model.theta, problem)
+    for comb in combs if may_refuse else ():
+        is_explained = comb.gain > _CONFOUNDED and comb.rest < 1 + 4 / len(comb.edges) ** 0.5
+        if is_explained and not comb.is_sure:
+            raise InputError(
+                f"the counts differ from the model just as they would in these bins if the values "
+                f"were rounded to {comb.step:g}, and a histogram cannot tell that from a real "
+                "shift. Give the events, or put the edges midway between the steps; if the values "
+                "were not rounded, give method=fs.Asymptotic()."
+            )
+    if combs := [comb for comb in combs if comb.is_sure]:
+        return binned_cost(*uncombed(model, counts, combs)), comb_notes(combs)
+    return cost, ()
 
 
 def _may_refit(fit: Fit | None, cost: Binned) -> bool:

@@ -6,7 +6,8 @@ from matplotlib.axes import Axes
 from fivesigma.core.arrays import Floats
 from fivesigma.core.chi_square import deviance_roots
 from fivesigma.core.errors import InputError, whole_number
-from fivesigma.fitting.costs import Binned, LeastSquares, ModelCost, Unbinned
+from fivesigma.fitting.costs import Binned, ModelCost, Unbinned
+from fivesigma.fitting.least_squares import LeastSquares
 from fivesigma.fitting.model import Model
 from fivesigma.fitting.result import Fit
 from fivesigma.plot.style import COLOUR_A, COLOUR_B, DATA, axes_or_new, plain_legend, pull_panel
