@@ -18,7 +18,7 @@ def test_a_root_histogram_keeps_its_axis(tmp_path, rng):
     model = fs.Model(lambda t, tau: np.exp(-t / tau), [(0, np.inf)], {"tau": 1.0})
     with uproot.open(tmp_path / "h.root") as file:
         assert fs.fit(model, file["a"]).values == fs.fit(model, filled[0]).values
-        tested = [(file["a"], file["b"]), filled, [each.to_numpy() for each in filled]]
+        tested = [(file["a"], file["b"]), filled, [each.to_numpy(flow=True) for each in filled]]
         assert len({fs.chi2_test(*pair, rng=1).pvalue for pair in tested}) == 1
 
 
@@ -52,12 +52,12 @@ def test_names_for_unnamed_columns(rng):
     assert (sample.columns, sample.weights.tolist()) == (("x",), values[:, 1].tolist())
 
 
-def test_a_label_is_refused_and_an_index_is_noted(rng):
+def test_a_label_is_refused_and_an_index_is_left_out(rng):
     table = pd.DataFrame({"x": rng.normal(size=200), "q": rng.choice([-1, 1], 200)})
     with pytest.raises(fs.InputError, match="'q' is 1 in all of one sample"):
         fs.energy_test(table[table.q > 0], table[table.q < 0])
     halves = (table[table.q * sign > 0][["x"]].reset_index() for sign in (1, -1))
-    assert "event numbers: index" in fs.energy_test(*halves, rng=1).notes[0]
+    assert "event numbers): index" in fs.energy_test(*halves, rng=1).notes[0]
 
 
 def test_domains_and_regions_find_columns_by_name():

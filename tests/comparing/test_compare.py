@@ -165,5 +165,5 @@ def test_missing_text_is_one_category():
 
 def test_faults_in_unused_columns_do_not_matter(pair):
     a, b = (table.assign(when=pd.Timestamp(0), jets=[[1]] * 499 + [[]]) for table in pair)
-    assert len(fs.compare(a.assign(lonely=np.nan), b, rng=1).variables) == 4
+    assert len(fs.compare(a.assign(lonely=np.nan), b, rng=1).variables) == 5
     assert len(fs.compare(a.assign(eta=np.nan), b, columns=["pt"], rng=1).variables) == 1

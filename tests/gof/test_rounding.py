@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 
 import fivesigma as fs
-from fivesigma.core.rounding import Grid, same_precision
+from fivesigma.core.precision import same_precision
+from fivesigma.core.rounding import Grid
 
 NORMAL = fs.Callbacks(lambda p, n, rng: rng.normal(*p, n), lambda x: (x.mean(), x.std()))
 
@@ -43,7 +44,7 @@ def test_the_step_follows_significant_digits(rng):
 def test_copies_are_no_grid_and_like_columns_are_left_alone(rng):
     assert Grid.of(np.repeat(rng.normal(size=50), 2)) is None
     x, y = rng.normal(size=(2, 5000)).round(2)
-    assert all(new is old for new, old in zip(same_precision(x, y), (x, y), strict=True))
+    assert all(new is old for new, old in zip(same_precision(x, y)[:2], (x, y), strict=True))
 
 
 def test_counts_against_continuous_values_do_differ(rng):

@@ -102,3 +102,10 @@ def test_a_folder_of_other_files_needs_a_glob(tmp_path):
     FRAME.to_csv(tmp_path / "a.csv")
     with pytest.raises(fs.InputError, match="give a glob"):
         fs.read(tmp_path)
+
+
+def test_text_that_looks_like_numbers_stays_text(tmp_path):
+    frame = pd.DataFrame({"x": [0.5, 1.5], "code": ["007", None], "day": ["31.01.2024"] * 2})
+    frame.to_parquet(tmp_path / "a.parquet")
+    text = fs.read(tmp_path / "a.parquet").select(["code", "day"]).text
+    assert (text["code"].tolist(), text["day"][0]) == (["007", ""], "31.01.2024")

@@ -7,6 +7,7 @@ from fivesigma.null.mixture import ChiSquareMixture
 from fivesigma.null.spectrum import find_spectrum
 from fivesigma.null.statistic import Operator
 from fivesigma.null.trials import log_union
+from fivesigma.twosample.call import Call
 from fivesigma.twosample.setup import set_up
 from fivesigma.twosample.statistic import EnergyStatistic
 from tests import reference
@@ -49,7 +50,9 @@ def test_lanczos_agrees_with_the_full_eigendecomposition(width, rng):
 def test_merging_or_thinning_events_keeps_the_tail(dimensions, width, name, weighted, rng):
     a, b = rng.normal(size=(2, 20_000, dimensions))
     b = fs.Sample(b, weights=rng.uniform(-0.3, 2, len(b))) if weighted else b
-    statistic = EnergyStatistic(set_up(a, b, Gaussian(width), "std", None, name, False, 1))
+    statistic = EnergyStatistic(
+        set_up(Call.checked(a, b, None, False, 1), Gaussian(width), "std", name)
+    )
     shrunk, whole = (find_spectrum(statistic.operator(0, c), 32, rng) for c in (True, False))
     assert len(shrunk.vectors) < len(whole.vectors) / 2
     value = whole.mixture.value_at(15.0)

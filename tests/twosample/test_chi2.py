@@ -1,6 +1,7 @@
 import hist
 import numpy as np
 import pytest
+import uproot
 from scipy import stats
 
 import fivesigma as fs
@@ -46,11 +47,63 @@ def test_an_empty_bin_is_dropped():
     assert fs.Result.from_json(result.to_json()).to_json() == result.to_json()
 
 
-def test_events_outside_the_edges_are_counted(rng):
-    x = rng.random(100)
-    assert (
-        "Left out 2 events outside the edges." in fs.chi2_test([*x, 5], [*x, -1], bins=EDGES).notes
+@pytest.mark.parametrize("test", [fs.chi2_test, fs.largest_pull_test])
+def test_under_and_overflow_are_bins(test, rng, tmp_path):
+    x, y = rng.uniform(-0.01, 1, 3000), rng.uniform(0, 1.5, 3000)
+    wider = test(x, y, bins=[-1, *EDGES, 2], rng=1)
+    with uproot.recreate(tmp_path / "h.root") as file:
+        file["a"], file["b"] = histogram(x), histogram(y)
+    with uproot.open(tmp_path / "h.root") as file:
+        from_root = test(file["a"], file["b"], rng=1)
+    for result in (test(x, y, bins=EDGES, rng=1), test(histogram(x), histogram(y)), from_root):
+        assert (result.statistic, result.sigma > 5) == (pytest.approx(wider.statistic), True)
+        assert result.pulls == pytest.approx(wider.pulls[1:-1])
+
+
+def test_flow_bins_in_two_dimensions_and_on_one_side_only(rng):
+    x, y = rng.random((2, 2, 2000))
+    y[1, :500] += 1
+    a, b = (
+        hist.Hist.new.Reg(3, 0, 1).Reg(4, 0, 1, underflow=False).Double().fill(*z) for z in (x, y)
     )
+    assert fs.chi2_test(a, b).sigma > 5
+    assert fs.chi2_test(a, b).pulls.shape == (3, 4)
+    assert fs.chi2_test(a.to_numpy(), b, rng=1).ndf == 11
+
+
+def test_scaled_contents_are_not_taken_for_counts(rng, tmp_path):
+    counts, other = np.histogram(rng.random(2000), EDGES)[0], histogram(rng.random(20_000))
+    axis = hist.axis.Variable(EDGES)
+    for scaled, sign in (
+        ((10 * counts, EDGES), "multiples of 10"),
+        (hist.Hist(axis, data=10 * counts), "multiples of 10"),
+        (hist.Hist(axis, data=1.37 * counts), "not whole"),
+    ):
+        with pytest.raises(fs.InputError, match=sign):
+            fs.chi2_test(scaled, other)
+    contents = np.pad(np.rint(3.3 * counts), 1)
+    root_axis = uproot.writing.identify.to_TAxis("xaxis", "", 8, 0.0, 1.0)
+    with uproot.recreate(tmp_path / "h.root") as file:
+        file["h"] = uproot.writing.identify.to_TH1x(
+            "h", "", contents, 2000, 0, 0, 0, 0, None, root_axis
+        )
+    with uproot.open(tmp_path / "h.root") as file, pytest.raises(fs.InputError, match="2,000 entr"):
+        fs.chi2_test(file["h"], other)
+
+
+@pytest.mark.parametrize("test", [fs.chi2_test, fs.largest_pull_test])
+def test_huge_histograms_with_sparse_tails(test, rng):
+    edges = np.linspace(-7, 7, 57)
+    shares = np.diff(stats.norm.cdf(edges))
+
+    def filled(count):
+        return rng.multinomial(count, shares / shares.sum()), edges
+
+    pvalues = [test(filled(30_000_000), filled(1_000_000), rng=rng).pvalue for _ in range(200)]
+    assert stats.kstest(pvalues, "uniform").pvalue > 1e-3
+    small = filled(1_000_000)
+    small[0][0] += 40
+    assert test(filled(30_000_000), small, rng=1).sigma > 5
 
 
 def test_sparse_bins_are_resampled(rng):

@@ -89,7 +89,9 @@ def test_damping_finds_the_propensity_and_leaves_noise_alone(rng):
     points, ones = rng.normal(size=(2, 2000)), np.ones(1000)
     weights = np.exp(points[0] - 0.5)
     first, _ = damped(points, (ones, weights[1000:]))
-    assert np.ptp(first * (1 + weights[:1000] / weights[1000:].mean())) < 1e-6
+    inside = weights[:1000] < weights[1000:].max()
+    product = first * (1 + weights[:1000] / weights[1000:].mean())
+    assert product[inside] == pytest.approx(2, rel=2e-3)
     assert damped(points, (ones, rng.lognormal(size=1000))) is None
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fivesigma.cli.options import comma_list
-from fivesigma.comparing.columns import choose_columns
+from fivesigma.comparing.columns import chosen_columns
 from fivesigma.core.errors import InputError
 from fivesigma.core.pairing import left_out_notes
 from fivesigma.core.sample import Sample
@@ -38,28 +38,33 @@ def reading_options(options: Namespace) -> list[dict[str, Any]]:
     ]
 
 
-def samples(options: Namespace, extra: Sequence[str] = ()) -> tuple[Sample, Sample, list[str]]:
-    """With notes on the columns left out. b also gets the `extra` ones."""
+def samples(
+    options: Namespace, extra: Sequence[str] = (), for_compare: bool = False
+) -> tuple[Sample, Sample, dict[str, str]]:
+    """With the reasons for the columns left out. b also gets the `extra` ones."""
     sides, columns = reading_options(options), asked_columns(options)
-    groups, notes = comma_list(options.groups or ""), list[str]()
+    groups, left_out = comma_list(options.groups or ""), dict[str, str]()
     if columns is None:
         reserved = [*groups, *extra, *filter(None, (side["weights"] for side in sides))]
-        columns, notes = shared_columns(options.a, options.b, reserved)
+        columns, left_out = shared_columns(options.a, options.b, reserved, for_compare)
     a, b = (
-        read(columns=[*columns, *more], groups=groups or None, **side)
+        read(columns=[*columns, *more], groups=groups or None, keep_missing=True, **side)
         for side, more in zip(sides, ((), extra), strict=True)
     )
-    return a, b, notes
+    return a, b, left_out
 
 
 def numeric_samples(
     options: Namespace, extra: Sequence[str] = ()
 ) -> tuple[Sample, Sample, Sample, list[str]]:
     """Both with only the numbers that `compare` would test; and b as it was read."""
-    a, whole, notes = samples(options, extra)
+    a, whole, unread = samples(options, extra)
     b = whole.select(list(a.table)) if extra else whole
-    columns, more = choose_columns(a, b, asked_columns(options))
-    text = {column.name: "text" for column in columns if column.a.dtype.kind == "U"}
-    if not (names := [column.name for column in columns if column.name not in text]):
+    a, b, left_out = chosen_columns(a, b, asked_columns(options))
+    if not a.names:
         raise InputError("every column is text; only 'fivesigma compare' tests categories.")
-    return a.select(names), b.select(names), whole, [*notes, *more, *left_out_notes(text)]
+    left_out = unread | left_out | dict.fromkeys(a.text, "text")
+    for sample, paths in ((a, options.a), (b, options.b)):
+        if sample.fault is not None:
+            raise InputError(f"{paths}: {sample.fault}")
+    return a.select(a.names), b.select(b.names), whole, left_out_notes(left_out)

@@ -7,18 +7,16 @@ from typing import Any
 import numpy as np
 
 from fivesigma.core.arrays import Array, Indices
-from fivesigma.core.conversion import as_column, column_keys
+from fivesigma.core.bookkeeping import grouped_by_event, reason_to_leave_out
+from fivesigma.core.conversion import as_column, column_keys, list_lengths
 from fivesigma.core.errors import InputError
-from fivesigma.core.names import find_name, is_bookkeeping, matched_names
+from fivesigma.core.names import JAGGED, LONE, count_name, find_name, matched_names
 from fivesigma.core.pairing import left_out_notes
-from fivesigma.core.rounding import MAX_DISCRETE_VALUES, rounding_note, same_precision
-from fivesigma.core.sample import Sample
+from fivesigma.core.rounding import MAX_DISCRETE_VALUES
+from fivesigma.core.sample import Sample, annotated
 
 _MAX_CATEGORIES = 200
 _RARE = 5
-_COUNTER_ROWS = 20
-# With different cuts, a flag that tells the samples apart this well is the cut in another form.
-_FOLLOWS_THE_CUT = 0.9
 
 
 @dataclass(frozen=True)
@@ -35,11 +33,14 @@ class Column:
     categories: Categories | None
 
 
-def usable_tables(a: Any, b: Any, asked: Sequence[str] | None) -> tuple[Any, Any, list[str]]:
-    """Tables without the columns that will not be compared, whose faults then do not matter."""
+def usable_tables(a: Any, b: Any, asked: Sequence[str] | None) -> tuple[Any, Any, dict[str, str]]:
+    """Tables without the columns that will not be compared, whose faults then do not matter.
+
+    A jagged column gives its length in each event. The others come with why they were left out.
+    """
     keys = [s.table if isinstance(s, Sample) else column_keys(s) for s in (a, b)]
     if keys[0] is None or keys[1] is None:
-        return a, b, []
+        return a, b, {}
     names = [[*map(str, each)] for each in (keys[0], keys[1])]
     tables, dropped = [], dict[str, str]()
     for events, own, others in zip((a, b), (keys[0], keys[1]), names[::-1], strict=True):
@@ -49,13 +50,15 @@ def usable_tables(a: Any, b: Any, asked: Sequence[str] | None) -> tuple[Any, Any
                 if find_name(str(key), list(asked)):
                     kept[key] = events[key]
             elif find_name(str(key), others) is None:
-                dropped[str(key)] = "in one sample only"
+                dropped[str(key)] = LONE
             elif _is_flat(events[key]):
                 kept[key] = events[key]
+            elif (lengths := list_lengths(events[key])) is not None:
+                kept[count_name(str(key))], dropped[str(key)] = lengths, JAGGED
             else:
-                dropped[str(key)] = "jagged, or neither numbers nor categories"
+                dropped[str(key)] = "neither numbers nor categories"
         tables.append(kept or events)
-    return tables[0], tables[1], left_out_notes(dropped)
+    return tables[0], tables[1], dropped
 
 
 def _is_flat(data: Any) -> bool:
@@ -65,70 +68,72 @@ def _is_flat(data: Any) -> bool:
         return False
 
 
-def choose_columns(
+def chosen_columns(
     a: Sample, b: Sample, asked: Sequence[str] | None
-) -> tuple[list[Column], list[str]]:
-    """The columns, and notes on those left out."""
+) -> tuple[Sample, Sample, dict[str, str]]:
+    """Both with the columns to compare, under the same names; and why the others are left out."""
+    a, b = grouped_by_event(a, b)
     first, second = a.table, b.table
     shared, left_out = matched_names(first, second)
-    left_out, columns, rounded = left_out if asked is None else {}, [], []
+    for name in left_out.keys() & {*a.weighted_by, *b.weighted_by}:
+        left_out[name] = "used for weights or groups"
+    left_out, kept = left_out if asked is None else {}, dict[str, tuple[Array, Array]]()
     for name in shared if asked is None else asked:
         in_a, in_b = find_name(name, first), find_name(name, second)
         if in_a is None or in_b is None:
             side, table = ("a", first) if in_a is None else ("b", second)
             raise InputError(f"sample {side} has no column {name!r}; it has: {', '.join(table)}.")
-        x, y = given = first[in_a], second[in_b]
+        x, y = first[in_a], second[in_b]
         if (x.dtype.kind == "U") != (y.dtype.kind == "U"):
             raise InputError(f"column {name!r} is text in one sample and numbers in the other.")
-        if x.dtype.kind != "U":
-            x, y = same_precision(x, y)
-            rounded += [name] * (x is not given[0] or y is not given[1])
-        column = Column(name, x, y, _categories(x, y))
-        if reason := _reason_to_leave_out(column, a, b, is_asked=asked is not None):
-            left_out[name] = reason
+        reason = _reason_to_be_blank(x, y)
+        if reason is None and asked is None:
+            reason = reason_to_leave_out(name, x, y, a, b) or _reason_to_be_a_twin(name, x, y, kept)
+        if reason is None:
+            kept[name] = x, y
         else:
-            columns.append(column)
-    notes = [*left_out_notes(left_out), *rounding_note(tuple(rounded))]
-    if not columns:
-        raise InputError(f"no column is left to compare; name the columns. {' '.join(notes)}")
-    return columns, notes
-
-
-def _reason_to_leave_out(column: Column, a: Sample, b: Sample, is_asked: bool) -> str | None:
-    categories = column.categories
-    if categories is not None and len(categories.labels) == 1:
-        is_constant = column.a[0] == column.b[0] and np.all(column.a == column.a[0])
-        return "constant" if is_constant else "text that hardly repeats"
-    if is_asked:
-        return None
-    conditions = {**a.cut, **b.cut}
-    splitting = {name for text in a.cut.keys() ^ b.cut.keys() for name in conditions[text]}
-    if column.name.casefold() in splitting:
-        return "a cut splits on it"
-    for sample, values in ((a, column.a), (b, column.b)):
-        is_copy = any(
-            used is not None and np.array_equal(used, values)
-            for used in (sample.weights, sample.groups)
-        )
-        if len(a.table) > 1 and (is_copy or find_name(column.name, sample.weighted_by)):
-            return "used for weights or groups"
-    is_counter = len(a.table) > 1 and (_is_counter(column.a) or _is_counter(column.b))
-    if is_counter or is_bookkeeping(column.name):
-        return "run or event numbers"
-    if splitting and categories is not None:
-        differences = np.bincount(categories.codes, np.concatenate([a.shares, -b.shares]))
-        if np.abs(differences).sum() / 2 > _FOLLOWS_THE_CUT:
-            return "it follows the cut"
-    return None
-
-
-def _is_counter(values: Array) -> bool:
-    """Whole numbers that only ever rise, whatever the column is called."""
-    if values.dtype.kind != "f" or len(values) < _COUNTER_ROWS:
-        return False
-    return all(
-        np.all(np.diff(part) >= 1) and np.all(part % 1 == 0) for part in (values[:100], values)
+            left_out[name] = reason
+    if not kept:
+        notes = " ".join(left_out_notes(left_out))
+        raise InputError(f"no column is left to compare; name the columns. {notes}")
+    a, b = (
+        annotated(s.with_columns({name: pair[k] for name, pair in kept.items()}), is_chosen=True)
+        for k, s in enumerate((a, b))
     )
+    return a, b, left_out
+
+
+def _reason_to_be_blank(x: Array, y: Array) -> str | None:
+    if x.dtype.kind == "U":
+        if np.all(x == x[0]) and np.all(y == x[0]):
+            return "constant"
+        categories = _categories(x, y)
+        return "text that hardly repeats" if categories and len(categories.labels) == 1 else None
+    if np.isnan(x[0]):
+        return "always missing" if np.isnan(x).all() and np.isnan(y).all() else None
+    with np.errstate(over="ignore"):  # one sample may be in single precision
+        is_same = x[0] == y[0] or x[0] == np.float32(y[0]) or np.float32(x[0]) == y[0]
+    return "constant" if is_same and all(np.all(z == z[0]) for z in (x, y)) else None
+
+
+def _reason_to_be_a_twin(
+    name: str, x: Array, y: Array, kept: dict[str, tuple[Array, Array]]
+) -> str | None:
+    """All the columns of one collection have the same lengths."""
+    is_twin = name.startswith(count_name("")[:-1]) and any(
+        np.array_equal(x[:100], first[:100])
+        and np.array_equal(x, first)
+        and np.array_equal(y, second)
+        for first, second in kept.values()
+    )
+    return "the same count as another column" if is_twin else None
+
+
+def as_columns(a: Sample, b: Sample) -> list[Column]:
+    second = b.table
+    return [
+        Column(name, x, second[name], _categories(x, second[name])) for name, x in a.table.items()
+    ]
 
 
 def _categories(x: Array, y: Array) -> Categories | None:
@@ -140,9 +145,8 @@ def _categories(x: Array, y: Array) -> Categories | None:
     )
     if not is_text:
         is_discrete = len(values) <= min(MAX_DISCRETE_VALUES, max(2, len(codes) // _RARE))
-        return (
-            Categories(tuple(f"{value:.10g}" for value in values), codes) if is_discrete else None
-        )
+        named = ("missing" if np.isnan(value) else f"{value:.10g}" for value in values)
+        return Categories(tuple(named), codes) if is_discrete else None
     common = np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES]
     common = np.sort(common[counts[common] >= (_RARE if len(values) > MAX_DISCRETE_VALUES else 1)])
     renumbered = np.full(len(values), len(common))

@@ -13,7 +13,14 @@ from fivesigma.core.renderers import renderer
 from fivesigma.core.result import Result
 from fivesigma.core.significance import sigma_from_log
 from fivesigma.core.stored import Stored
-from fivesigma.core.summary import effect_text, percent, sigma_text, size_text, verdict_rows
+from fivesigma.core.summary import (
+    effect_text,
+    is_noise,
+    percent,
+    sigma_text,
+    size_text,
+    verdict_rows,
+)
 from fivesigma.core.tables import Rows, Tabulated
 from fivesigma.core.version import __version__
 from fivesigma.twosample.location import Location
@@ -29,8 +36,9 @@ class Variable:
     """One column. `pvalue` is corrected for all variables; `result` is its best test, uncorrected.
 
     `effect_size` is the most by which a cut on it treats the samples differently: 0.02 means
-    that it can keep 2% more of one. `shift` is the difference of the means, a − b, in pooled
-    standard deviations, and None for categories.
+    that it can keep 2% more of one. More than `effect_limit` is excluded at 95% confidence.
+    `shift` is the difference of the means, a − b, in pooled standard deviations, and None for
+    categories.
     """
 
     derived: ClassVar[tuple[str, ...]] = ("sigma",)
@@ -43,10 +51,18 @@ class Variable:
     shift: float | None
     result: Result
     overlay: Overlay
+    effect_limit: float | None = None
 
     @property
     def sigma(self) -> float:
         return sigma_from_log(self.log_pvalue)
+
+    @property
+    def effect_text(self) -> str:
+        """The size if it is significant, and else its limit."""
+        if is_noise(self.log_pvalue, self.effect_limit):
+            return f"< {percent(self.effect_limit or 0.0)}"
+        return percent(self.effect_size)
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Both histograms, above their pulls."""
@@ -60,7 +76,8 @@ class Comparison(Stored, Tabulated):
 
     `variables` are ranked, most significant first, and `comparison["pt"]` finds one. `statistic`
     is that of `joint`, the energy test; both are None if every column is a category. The map,
-    `location`, has an entry for each event and is not stored in JSON.
+    `location`, has an entry for each event and is not stored in JSON. `unmatched` are the columns
+    that only one sample has, which no p-value can speak for.
     """
 
     unstored: ClassVar[tuple[str, ...]] = ("location",)
@@ -83,6 +100,7 @@ class Comparison(Stored, Tabulated):
     settings: Mapping[str, Any]
     version: str = __version__
     location: Location | None = None
+    unmatched: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "settings", MappingProxyType(dict(self.settings)))
@@ -94,7 +112,7 @@ class Comparison(Stored, Tabulated):
     @property
     def ranking(self) -> dict[str, list[Any]]:
         """The variables as columns, for `pandas.DataFrame`."""
-        names = ("name", "pvalue", "sigma", "is_bound", "effect_size", "shift")
+        names = ("name", "pvalue", "sigma", "is_bound", "effect_size", "shift", "effect_limit")
         return {name: [getattr(variable, name) for variable in self.variables] for name in names}
 
     def __getitem__(self, name: str) -> Variable:
@@ -123,6 +141,13 @@ class Comparison(Stored, Tabulated):
         a, b = size_text(self.n_a, self.effective_n_a), size_text(self.n_b, self.effective_n_b)
         rows = verdict_rows(self.log_pvalue, self.pvalue_error, self.is_bound)
         rows += [("led by", self.decided_by), ("events", f"a: {a}; b: {b}")]
+        if self.unmatched:
+            rows.append(
+                (
+                    "columns differ",
+                    f"{len(self.unmatched)} are in one sample only, and p ignores that",
+                )
+            )
         if (joint := self.joint) is not None:
             significance = sigma_text(joint.log_pvalue, joint.is_bound)
             text = f"{significance} with {joint.kernel}, T = {joint.statistic:.6g}"
@@ -134,7 +159,10 @@ class Comparison(Stored, Tabulated):
     def table(self) -> tuple[str, Rows]:
         rows = [
             *self.summary_rows(),
-            ("variables", "significance (corrected), effect size, shift of the mean"),
+            (
+                "variables",
+                "significance (corrected), effect size or its 95% limit, shift of the mean",
+            ),
         ]
         for variable in self.variables[:_LISTED_VARIABLES]:
             shift = "categories" if variable.shift is None else f"{variable.shift:+.2g} std"
@@ -142,7 +170,7 @@ class Comparison(Stored, Tabulated):
             rows.append(
                 (
                     f"  {variable.name}",
-                    f"{significance:>9}  {percent(variable.effect_size):>6}  {shift}",
+                    f"{significance:>9}  {variable.effect_text:>7}  {shift}",
                 )
             )
         if rest := self.variables[_LISTED_VARIABLES:]:

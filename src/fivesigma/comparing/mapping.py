@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fivesigma.core.arrays import Array
-from fivesigma.core.sample import Sample
+from fivesigma.core.sample import Sample, pooled_ids
 from fivesigma.core.seeds import Seed
 from fivesigma.pairs.kernels import Gaussian
 from fivesigma.twosample.locating import locate
@@ -44,7 +44,7 @@ def _scouts(a: Sample, b: Sample, seed: Seed) -> list[Array]:
     rng = seed.generator("scouts")
     share = min(_SCOUTING_SHARE, _MAX_SCOUTS / min(len(a), len(b)))
     if a.groups is not None and b.groups is not None:
-        ids, units = np.unique(np.concatenate([a.groups, b.groups]), return_inverse=True)
+        ids, units = np.unique(pooled_ids(a.groups, b.groups), return_inverse=True)
         return np.split((rng.permutation(len(ids)) < share * len(ids))[units], [len(a)])
     chosen = []
     for sample in (a, b):

@@ -7,34 +7,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fivesigma.comparing.columns import Column, choose_columns, usable_tables
+from fivesigma.comparing.columns import Column, as_columns, chosen_columns, usable_tables
 from fivesigma.comparing.comparison import Comparison, Variable
 from fivesigma.comparing.mapping import map_of
-from fivesigma.comparing.overlay import overlay
+from fivesigma.comparing.variables import tested_variable
 from fivesigma.core.arrays import Array
 from fivesigma.core.errors import InputError
-from fivesigma.core.pairing import checked_sample, dropped_notes, paired_samples
+from fivesigma.core.names import unmatched_names
+from fivesigma.core.pairing import (
+    check_size,
+    checked_sample,
+    comparable,
+    dropped_notes,
+    left_out_notes,
+    matched_samples,
+)
 from fivesigma.core.result import Result
-from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.core.threads import threaded_map
 from fivesigma.null.methods import Method, Sampled, check_method
 from fivesigma.pairs.choice import EngineName
 from fivesigma.pairs.metric import ScaleLike
-from fivesigma.twosample.chi2 import chi2_test
+from fivesigma.twosample.call import Call
 from fivesigma.twosample.energy import energy_test
 from fivesigma.twosample.setup import KernelChoice
-from fivesigma.twosample.univariate import ad_test
 
 # How the false-alarm rate is shared out. The variables divide theirs equally.
 _SHARES = {"variables": 0.5, "joint": 0.4, "map": 0.1}
-
-
-# A continuous variable divides its own between Anderson–Darling and χ², which sees narrow features.
-_SMOOTH_AND_BINNED: tuple[float, ...] = (0.7, 0.3)
-_EVENTS_PER_BIN = 40
-_MAX_BINS = 50
+_NOTED_STRAYS = 5
 
 
 class _Evidence(NamedTuple):
@@ -66,7 +67,8 @@ def compare(
     `locate`. The verdict is Bonferroni's, so it holds however the variables are correlated.
 
     `columns` defaults to those in both samples, less run and event numbers and any on which the
-    samples' cuts split. The notes list what was left out.
+    samples' cuts split. The notes list what was left out. A missing value is a category whose rate
+    is tested, and a jagged column gives its length.
 
     >>> generator = np.random.default_rng(0)
     >>> a = {"pt": generator.exponential(1.0, 800), "eta": generator.normal(size=800)}
@@ -87,18 +89,25 @@ def compare(
     if asked is not None and len(set(asked)) < len(asked):
         raise InputError(f"a column is named twice in {asked}.")
     a, b, unused = usable_tables(a, b, asked)
-    first, second = checked_sample(a, "a"), checked_sample(b, "b")
-    if first.columns is None or second.columns is None:  # arrays are matched by position
-        first, second = paired_samples(first, second)
-    chosen, notes = choose_columns(first, second, asked)
+    given = checked_sample(a, "a", keep_missing=True), checked_sample(b, "b", keep_missing=True)
+    if given[0].columns is None or given[1].columns is None:  # arrays are matched by position
+        given = matched_samples(*given)
+    first, second, left_out = chosen_columns(*given, asked)
+    check_size(first, "a")
+    check_size(second, "b")
+    first, second = comparable(first, second)
+    call, chosen = Call(first, second, method, bool(exchangeable), seed), as_columns(first, second)
+    left_out = unused | left_out
+    notes = [*dropped_notes(first, second), *left_out_notes(left_out), *first.notes, *second.notes]
     shared: dict[str, Any] = {"method": method, "exchangeable": exchangeable, "rng": seed.value}
     geometry: dict[str, Any] = {"kernel": kernel, "scale": scale, "engine": engine}
     joint = location = None
     with running_on(executor):
         if continuous := [column for column in chosen if column.categories is None]:
+            filled = {column.name: _filled(column) for column in continuous}
             pair = (
-                first.with_columns({column.name: column.a for column in continuous}),
-                second.with_columns({column.name: column.b for column in continuous}),
+                first.with_columns({name: x for name, (x, _) in filled.items()}),
+                second.with_columns({name: y for name, (_, y) in filled.items()}),
             )
             joint = energy_test(pair[0], pair[1], **geometry, **shared)
             geometry |= {
@@ -107,9 +116,14 @@ def compare(
             }
             location, map_notes = map_of(*pair, geometry, seed)
             notes += [*joint.notes, *map_notes]
-        tested = list(
-            threaded_map(lambda c: _variable(c, first, second, shared), chosen, "Testing variables")
-        )
+            if holed := [
+                column.name for column in continuous if filled[column.name][0] is not column.a
+            ]:
+                notes.append(
+                    "In the joint test and the map, missing values stand at the median, in: "
+                    f"{', '.join(holed)}."
+                )
+        tested = list(threaded_map(lambda c: tested_variable(c, call), chosen, "Testing variables"))
     variables = _ranked(tested)
     map_pvalue = None if location is None else location.pvalue
     verdict = _verdict(variables, joint, map_pvalue)
@@ -121,15 +135,16 @@ def compare(
         pvalue_error=pvalue * verdict.rel_error,
         is_bound=verdict.is_bound,
         decided_by=verdict.source,
-        n_a=len(first),
-        n_b=len(second),
-        effective_n_a=first.effective_size,
-        effective_n_b=second.effective_size,
+        n_a=len(given[0]),
+        n_b=len(given[1]),
+        effective_n_a=given[0].effective_size,
+        effective_n_b=given[1].effective_size,
         variables=variables,
         joint=joint,
         map_pvalue=map_pvalue,
         location=location,
-        notes=(*dropped_notes(first, second), *unused, *notes),
+        unmatched=unmatched_names(left_out),
+        notes=tuple(dict.fromkeys([*notes, *_stray_notes(variables)])),
         seed=seed.value,
         settings={
             "columns": [column.name for column in chosen],
@@ -138,48 +153,18 @@ def compare(
     )
 
 
-def _variable(column: Column, a: Sample, b: Sample, options: dict[str, Any]) -> Variable:
-    """With its p-value corrected for its own tests, but not yet for the number of variables."""
-    shift = None
-    if column.categories is None:
-        first = a.with_columns({column.name: column.a})
-        second = b.with_columns({column.name: column.b})
-        results = [ad_test(first, second, **options)]
-        results.append(chi2_test(first, second, bins=_quantile_edges(column, a, b), **options))
-        shares, shift = _SMOOTH_AND_BINNED, _shift(column, a, b)
-    else:
-        x, y = np.split(column.categories.codes, [len(a)])
-        first, second = a.with_columns({column.name: x}), b.with_columns({column.name: y})
-        edges = np.arange(len(column.categories.labels) + 1) - 0.5
-        results, shares = [chi2_test(first, second, bins=edges, **options)], (1.0,)
-    log_pvalues = [r.log_pvalue - math.log(share) for r, share in zip(results, shares, strict=True)]
-    best, log_pvalue = results[int(np.argmin(log_pvalues))], min(0.0, *log_pvalues)
-    return Variable(
-        name=column.name,
-        pvalue=math.exp(log_pvalue),
-        log_pvalue=log_pvalue,
-        is_bound=best.is_bound,
-        effect_size=float(results[0].effect_size or 0.0),
-        shift=shift,
-        result=best,
-        overlay=overlay(column, a, b),
-    )
+def _filled(column: Column) -> tuple[Array, Array]:
+    """A distance needs a value, so a missing one gets the median of both samples."""
+    present = np.isfinite(column.a), np.isfinite(column.b)
+    if all(rows.all() for rows in present):
+        return column.a, column.b
+    middle = np.median(np.concatenate([column.a[present[0]], column.b[present[1]]]))
+    return np.where(present[0], column.a, middle), np.where(present[1], column.b, middle)
 
 
-def _quantile_edges(column: Column, a: Sample, b: Sample) -> Array:
-    count = int(np.clip(min(a.effective_size, b.effective_size) // _EVENTS_PER_BIN, 3, _MAX_BINS))
-    glance = np.concatenate([x[:: (len(a) + len(b)) // 20_000 + 1] for x in (column.a, column.b)])
-    inner = np.unique(np.quantile(glance, np.arange(1, count) / count))
-    largest = np.finfo(float).max
-    return np.concatenate([[-largest], inner[np.abs(inner) < largest], [largest]])
-
-
-def _shift(column: Column, a: Sample, b: Sample) -> float:
-    x, y = (values - column.a[0] for values in (column.a, column.b))
-    unit = max(np.abs(x).max(), np.abs(y).max())  # squares of raw values can overflow
-    x, y = x / unit, y / unit
-    deviation = math.sqrt((x.var() + y.var()) / 2)
-    return float((a.shares @ x - b.shares @ y) / deviation) if deviation else 0.0
+def _stray_notes(variables: tuple[Variable, ...]) -> list[str]:
+    counted = [v.result for v in variables if v.result.method == "counted" and v.sigma > 3]
+    return [result.notes[-1] for result in counted[:_NOTED_STRAYS]]
 
 
 def _ranked(variables: list[Variable]) -> tuple[Variable, ...]:

@@ -74,17 +74,19 @@ def _edges(values: Floats, axis: object) -> Floats:
 def _equal_population(points: Floats, count: int) -> Bins:
     """Cuts at quantiles, along each axis in turn. Equal values stay together."""
     cells = np.empty(points.shape[1], np.intp)
+    axes = np.argsort(-_skewness(points), kind="stable")  # so the columns' order does not matter
     bounds: list[Floats] = []
     whole = np.stack([points.min(axis=1), points.max(axis=1)], axis=1)
     pending = [(np.arange(points.shape[1]), count, 0, whole)]
     while pending:
-        rows, wanted, axis, box = pending.pop()
-        turns = [(axis + step) % len(points) for step in range(len(points) if wanted > 1 else 0)]
-        axis = next((turn for turn in turns if np.ptp(points[turn, rows]) > 0), -1)
-        if axis < 0:
+        rows, wanted, turn, box = pending.pop()
+        turns = [(turn + step) % len(points) for step in range(len(points) if wanted > 1 else 0)]
+        turn = next((each for each in turns if np.ptp(points[axes[each], rows]) > 0), -1)
+        if turn < 0:
             cells[rows] = len(bounds)
             bounds.append(box)
             continue
+        axis = axes[turn]
         values = points[axis, rows]
         position = len(rows) * (wanted // 2) // wanted
         edge = np.partition(values, position)[position]
@@ -95,9 +97,18 @@ def _equal_population(points: Floats, count: int) -> Bins:
         below = int(np.clip(round(wanted * (1 - upper.mean())), 1, wanted - 1))
         boxes = box.copy(), box.copy()
         boxes[0][axis, 1] = boxes[1][axis, 0] = edge
-        pending.append((rows[upper], wanted - below, axis + 1, boxes[1]))
-        pending.append((rows[~upper], below, axis + 1, boxes[0]))
+        pending.append((rows[upper], wanted - below, turn + 1, boxes[1]))
+        pending.append((rows[~upper], below, turn + 1, boxes[0]))
     return Bins(cells, np.array(bounds), (len(bounds),))
+
+
+def _skewness(points: Floats) -> Floats:
+    """How far from the middle of its range each variable's mean lies, in no unit."""
+    if len(points) == 1:
+        return np.zeros(1)
+    low, high = points.min(axis=1) / 2, points.max(axis=1) / 2
+    means = points @ np.full(points.shape[1], 0.5 / points.shape[1])
+    return np.asarray(np.abs(means - low / 2 - high / 2) / np.maximum(high - low, 1e-300))
 
 
 def boxes_holding(points: Floats, lower: Floats, upper: Floats) -> Indices:

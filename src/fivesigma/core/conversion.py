@@ -55,6 +55,8 @@ def as_table(events: Any) -> tuple[Floats, tuple[str, ...] | None, Mapping[str, 
 
 def as_column(data: Any, what: str) -> Array:
     """Numbers, or text with "" for what is missing."""
+    if isinstance(data, np.ndarray) and data.dtype.kind == "U":  # text by its type, as from a file
+        return np.where(np.isin(data, MISSING_TEXT), "", data)
     try:
         return as_numbers(data, what)
     except InputError:
@@ -67,6 +69,17 @@ def as_column(data: Any, what: str) -> Array:
             raise
     text = np.asarray(data).astype(str)
     return np.where(np.isin(text, MISSING_TEXT), "", text)
+
+
+def list_lengths(data: Any) -> Array | None:
+    """For a column with a list in each event; None for any other."""
+    if getattr(getattr(data, "layout", None), "is_list", False):  # awkward
+        return np.diff(np.asarray(data.layout.to_ListOffsetArray64(False).offsets.data))
+    items = data.to_pylist() if hasattr(data, "to_pylist") else data
+    items = items.to_list() if hasattr(items, "layout") else list(items)
+    if not all(isinstance(item, list | tuple | np.ndarray | None) for item in items):
+        return None
+    return np.array([np.nan if item is None else len(item) for item in items])
 
 
 def check_aligned(*tables: Any) -> None:

@@ -5,17 +5,39 @@ from collections.abc import Collection
 
 from fivesigma.core.errors import InputError
 
-_BOOKKEEPING = re.compile(
-    r"(.*[_. ])?(run|event|evt|ev|lumi|luminosity|entry|row)[_ ]?(block|section)?[_ ]?"
-    r"(number|num|no|nr|id|idx|index)|(run|event|evt|lumi|entry|row)[_ ]?(block|section)?"
-    r"|luminosityblock|index|unnamed: \d+",
+# Reasons to leave a column out.
+LONE, JAGGED = "in one sample only", "jagged, but for their lengths"
+
+_NUMBER = r"[_ ]?(number|num|no|nr|id|idx|index)"
+_EVENT = re.compile(rf"(.*[_. ])?(event|evt|ev|entry){_NUMBER}|event|evt|entry", re.IGNORECASE)
+_RUN = re.compile(
+    rf"(.*[_. ])?(run|lumi|luminosity)[_ ]?(block|section)?{_NUMBER}"
+    r"|(run|lumi)[_ ]?(block|section)?|luminosityblock",
+    re.IGNORECASE,
+)
+_INDEX = re.compile(
+    rf"(.*[_. ])?row{_NUMBER}|row|index|subentry|level_\d+|unnamed: \d+|__.*index.*__",
     re.IGNORECASE,
 )
 
 
+def is_event_number(name: str) -> bool:
+    return bool(_EVENT.fullmatch(name.strip()))
+
+
+def is_run_number(name: str) -> bool:
+    """Or that of a luminosity block."""
+    return bool(_RUN.fullmatch(name.strip()))
+
+
 def is_bookkeeping(name: str) -> bool:
     """Whether it is a run number, an event number or an index."""
-    return bool(_BOOKKEEPING.fullmatch(name.strip()))
+    return is_event_number(name) or is_run_number(name) or bool(_INDEX.fullmatch(name.strip()))
+
+
+def count_name(name: str) -> str:
+    """Of the column that holds a jagged one's length in each event."""
+    return f"count({name})"
 
 
 def _loose(name: str) -> str:
@@ -36,6 +58,11 @@ def required_name(name: object, available: Collection[str]) -> str:
     return found
 
 
+def unmatched_names(left_out: dict[str, str]) -> tuple[str, ...]:
+    """The variables that only one sample has."""
+    return tuple(name for name, why in left_out.items() if why == LONE and not is_bookkeeping(name))
+
+
 def matched_names(
     first: Collection[str], second: Collection[str]
 ) -> tuple[dict[str, str], dict[str, str]]:
@@ -43,4 +70,4 @@ def matched_names(
     shared = {name: match for name in first if (match := find_name(name, second)) is not None}
     lone = [name for name in first if name not in shared]
     lone += [name for name in second if find_name(name, first) is None]
-    return shared, dict.fromkeys(lone, "in one sample only")
+    return shared, dict.fromkeys(lone, LONE)

@@ -4,51 +4,105 @@ from typing import Any
 
 import numpy as np
 
+from fivesigma.core.bookkeeping import grouped_by_event, reason_to_leave_out
 from fivesigma.core.errors import InputError
-from fivesigma.core.names import find_name, is_bookkeeping
-from fivesigma.core.rounding import rounding_note, same_precision
-from fivesigma.core.sample import Sample
+from fivesigma.core.names import find_name
+from fivesigma.core.precision import same_precision
+from fivesigma.core.repeats import with_repeats_grouped
+from fivesigma.core.sample import Sample, annotated
+from fivesigma.core.threads import threaded_map
 
 MAX_COLUMNS = 1000
 MIN_EFFECTIVE_EVENTS = 2
 
 
+def tested_samples(a: Any, b: Any) -> tuple[Sample, Sample]:
+    """As every two-sample test takes them: `paired_samples`, in independent groups of rows."""
+    first, second = matched_samples(checked_sample(a, "a"), checked_sample(b, "b"))
+    return comparable(*_without_bookkeeping(first, second))
+
+
+def comparable(a: Sample, b: Sample) -> tuple[Sample, Sample]:
+    """For samples with the same columns: in one precision, and with copies of events grouped."""
+    pair = _in_same_precision(a, b, in_whole_steps=True)
+    first, second = threaded_map(
+        lambda side: with_repeats_grouped(pair[side], pair[1 - side], side), [0, 1], "Checking"
+    )
+    return first, second
+
+
 def paired_samples(a: Any, b: Any) -> tuple[Sample, Sample]:
-    """Both inputs as checked samples, with b's columns in a's order."""
-    first, second = checked_sample(a, "a"), checked_sample(b, "b")
+    """Both inputs as checked samples of the same variables, with every row kept."""
+    first, second = matched_samples(checked_sample(a, "a"), checked_sample(b, "b"))
+    if first.columns is not None:  # an array's columns are known only by their places
+        first, second = _without_bookkeeping(first, second)
+    return _in_same_precision(first, second, in_whole_steps=False)
+
+
+def matched_samples(first: Sample, second: Sample) -> tuple[Sample, Sample]:
+    """With the second's columns in the first's order."""
     if not (first.names and second.names):
         raise InputError("a sample has only text columns; use fs.compare, which tests categories.")
     if first.columns is not None and second.columns is not None:
         second = _reordered(second, first)
-    elif first.values.shape[1] != second.values.shape[1]:
+    elif len(first.names) != len(second.names):
         raise InputError(_shape_message(first, second))
     else:
         names = first.columns or second.columns
-        first, second = (
-            s if s.columns == names else Sample(s, columns=names) for s in (first, second)
-        )
-    if first.values.shape[1] > MAX_COLUMNS:
+        first, second = (annotated(s, columns=names) for s in (first, second))
+    if len(first.names) > MAX_COLUMNS:
         raise InputError(
-            f"the samples have shape {first.values.shape}, and the limit is {MAX_COLUMNS} columns. "
-            "Events are rows: for (D, n) arrays pass the transpose, .T."
+            f"the samples have shape {first.with_missing.shape}, and the limit is {MAX_COLUMNS} "
+            "columns. Events are rows: for (D, n) arrays pass the transpose, .T."
         )
     for name, sample in (("a", first), ("b", second)):
-        _check_size(sample, name)
-    _check_labels(first, second)
-    return _in_same_precision(first, second)
+        check_size(sample, name)
+    return first, second
 
 
-def _in_same_precision(a: Sample, b: Sample) -> tuple[Sample, Sample]:
-    given = zip(a.names, a.values.T, b.values.T, strict=True)
-    tables, rounded = (a.table, b.table), []
-    for name, x, y in given:
-        tables[0][name], tables[1][name] = matched = same_precision(x, y)
-        rounded += [name] * (matched[0] is not x or matched[1] is not y)
+def _without_bookkeeping(a: Sample, b: Sample) -> tuple[Sample, Sample]:
+    """Unless the columns were named, or there are no others."""
+    a, b = grouped_by_event(a, b)
+    columns = zip(a.names, a.values.T, b.values.T, strict=True)
+    reasons = {
+        name: reason
+        for name, x, y in (() if a.is_chosen and b.is_chosen else columns)
+        if (reason := reason_to_leave_out(name, x, y, a, b))
+    }
+    if 0 < len(reasons) < len(a.names):
+        kept = [name for name in a.names if name not in reasons]
+        a, b = (s.select([*kept, *s.text]) for s in (a, b))
+        a = annotated(a, notes=(*left_out_notes(reasons), *a.notes))
+    _check_labels(a, b)
+    return annotated(a, is_chosen=True), annotated(b, is_chosen=True)
+
+
+def _in_same_precision(a: Sample, b: Sample, in_whole_steps: bool) -> tuple[Sample, Sample]:
+    tables, rounded, edges = (a.table, b.table), [], []
+    kept = [np.ones(len(s), bool) for s in (a, b)]
+    for name, x, y in zip(a.names, a.with_missing.T, b.with_missing.T, strict=True):
+        matched = same_precision(x, y)
+        tables[0][name], tables[1][name] = matched.x, matched.y
+        rounded += [name] * (matched.x is not x or matched.y is not y)
+        for value in matched.divided if in_whole_steps else ():
+            edges.append(f"{name} = {value:.10g}")
+            for rows, table in zip(kept, tables, strict=True):
+                rows &= table[name] != value
     if not rounded:
         return a, b
-    first, second = a.with_columns(tables[0]), b.with_columns(tables[1])
-    object.__setattr__(first, "rounded", tuple(rounded))
-    return first, second
+    notes = [
+        f"One sample has fewer digits, so the other was rounded alike, in: {', '.join(rounded)}."
+    ]
+    if lost := sum(int((~rows).sum()) for rows in kept):
+        notes.append(
+            f"Left out {lost:,} events in steps of that rounding which a cut divides: "
+            f"{', '.join(edges)}."
+        )
+    first, second = (
+        s.with_columns(table, rows if lost else None)
+        for s, table, rows in zip((a, b), tables, kept, strict=True)
+    )
+    return annotated(first, notes=(*first.notes, *notes)), second
 
 
 def _check_labels(a: Sample, b: Sample) -> None:
@@ -66,14 +120,17 @@ def _check_labels(a: Sample, b: Sample) -> None:
             )
 
 
-def checked_sample(events: Any, name: str) -> Sample:
+def checked_sample(events: Any, name: str, keep_missing: bool = False) -> Sample:
     try:
-        return events if isinstance(events, Sample) else Sample(events)
+        sample = events if isinstance(events, Sample) else Sample(events, keep_missing=keep_missing)
+        if sample.fault is not None and not keep_missing:
+            raise InputError(sample.fault)
     except InputError as error:
         raise InputError(f"sample {name}: {error}") from None
+    return sample
 
 
-def _check_size(sample: Sample, name: str) -> None:
+def check_size(sample: Sample, name: str) -> None:
     if len(sample) < 2:
         raise InputError(f"sample {name} has 1 event; a test needs at least 2.")
     check_weights(sample, f"sample {name}")
@@ -112,12 +169,7 @@ def dropped_notes(a: Sample, b: Sample) -> list[str]:
 
 
 def input_notes(a: Sample, b: Sample) -> tuple[str, ...]:
-    notes = [*dropped_notes(a, b), *rounding_note(a.rounded)]
-    if len(a.names) > 1 and (numbers := [name for name in a.names if is_bookkeeping(name)]):
-        notes.append(
-            "Used like any other column, though they look like row or event numbers: "
-            f"{', '.join(numbers)}."
-        )
+    notes = [*dropped_notes(a, b), *a.notes, *b.notes]
     if text := [*a.text, *(name for name in b.text if name not in a.text)]:
         notes.append(f"Left out as text, which fs.compare tests: {', '.join(text)}.")
     return tuple(notes)
@@ -140,7 +192,7 @@ def _reordered(sample: Sample, model: Sample) -> Sample:
 
 
 def _shape_message(first: Sample, second: Sample) -> str:
-    one, other = first.values.shape, second.values.shape
+    one, other = first.with_missing.shape, second.with_missing.shape
     transposed = one[0] in other or other[0] in one or one[0] < one[1] or other[0] < other[1]
     remedy = "for a (D, n) array pass its transpose, .T" if transposed else "give both the same"
     return (

@@ -60,6 +60,7 @@ class Result(Stored, Tabulated):
     settings: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     effect_size: float | None = None
+    effect_limit: float | None = None  # the size that is excluded at 95% confidence
     effect_meaning: str | None = None  # a sentence, with {} for the size
     scales: tuple[float, ...] | None = None
     kernel: str | None = None

@@ -16,13 +16,21 @@ _SPIKE = 10
 _GOLDEN = 0.6180339887498949
 
 
+def distinct_values(ordered: Floats) -> tuple[Floats, Indices]:
+    """Of a sorted column, and how often each occurs."""
+    if (is_new := ordered[1:] != ordered[:-1]).all():
+        return ordered, np.ones(len(ordered), np.intp)
+    starts = np.append(0, np.flatnonzero(is_new) + 1)
+    return ordered[starts], np.diff(starts, append=len(ordered))
+
+
 def is_spike(counts: Indices) -> Array:
     """For how often each of a column's rising values occurs."""
     beside = np.maximum(np.append(counts[1:], 1), np.append(1, counts[:-1]))
     return np.asarray(counts >= _SPIKE * beside)
 
 
-def _glance(values: Floats) -> Floats:
+def glance(values: Floats) -> Floats:
     """Enough to show ties where a twentieth of the events have one."""
     return values[:: max(1, int(len(values) ** 0.5 / 10))]
 
@@ -37,8 +45,8 @@ class Grid:
 
     @classmethod
     def of(cls, column: Floats) -> "Grid | None":
-        glance = _glance(column)
-        if len(glance) - len(np.unique(glance)) < _FEWEST_TIES:
+        seen = glance(column)
+        if len(seen) - len(np.unique(seen)) < _FEWEST_TIES:
             return None
         values, counts = np.unique(column, return_counts=True)
         if len(values) <= _FEWEST_STEPS:
@@ -76,68 +84,7 @@ class Grid:
         slots = self._nearest(x)
         origins = self.values[slots]
         steps = self.steps[slots + (x > origins)]
-        return np.asarray(origins + steps * np.round((x - origins) / steps))
-
-
-def same_precision(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """If one column was stored with fewer digits, and has ties, the other rounded likewise.
-
-    Otherwise a test would find the ties, and report a difference that is none of physics.
-    """
-    x, y = _in_single_precision(x, y)
-    if (rounded := _rounded_like(x, y)) is not None:
-        return x, rounded
-    return (x if (rounded := _rounded_like(y, x)) is None else rounded), y
-
-
-def rounding_note(names: tuple[str, ...]) -> tuple[str, ...]:
-    note = f"One sample has fewer digits, so the other was rounded alike, in: {', '.join(names)}."
-    return (note,) * bool(names)
-
-
-def _rounded_like(coarse: Floats, fine: Floats) -> Floats | None:
-    if not _ties_differ(coarse, fine) or (grid := Grid.of(coarse)) is None:
-        return None
-    others, own = _glance(fine), Grid.of(fine)
-    inside = others[(others > grid.values[0]) & (others < grid.values[-1])]
-    inside = inside[~np.isin(inside, grid.values[is_spike(grid.counts)])]
-    if len(grid.values) <= MAX_DISCRETE_VALUES or len(inside) < 20:
-        return None
-    nearest = grid.rounded(inside)
-    steps = np.diff(grid.cells(nearest), axis=0)[0]
-    is_finer = own is None or np.median(np.diff(own.cells(inside), axis=0) / steps) < 0.9
-    if not is_finer or np.mean(np.abs(nearest - inside) > 0.05 * steps) < 0.2:
-        return None
-    return grid.rounded(fine if own is None else own.spread(fine))
-
-
-def _ties_differ(first: Floats, second: Floats) -> bool:
-    """A quick look: do the first's values tie with each other more than with the second's?"""
-    values, counts = np.unique(_glance(first), return_counts=True)
-    # The commonest may be a sentinel, or a spike that both samples share.
-    counts[np.argsort(counts)[-2:]] = 0
-    if not (pairs := float(counts @ (counts - 1))) or 2 * len(values) < MAX_DISCRETE_VALUES:
-        return False
-    others = _glance(second)
-    slots = np.searchsorted(values, others).clip(0, len(values) - 1)
-    shared = (counts[slots] * (values[slots] == others)).mean()
-    return bool(shared < 0.7 * pairs / len(_glance(first)))
-
-
-def _in_single_precision(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Else 0.1 from a ROOT file and 0.1 from a CSV file would be two different values."""
-    glances = [each[:: len(each) // 2048 + 1] for each in (x, y)]
-    with np.errstate(over="ignore"):
-        is_single = [bool(np.all(glance.astype(np.float32) == glance)) for glance in glances]
-        if is_single[0] == is_single[1]:
-            return x, y
-        single, double = (glances[0], y) if is_single[0] else (glances[1], x)
-        rounded = double.astype(np.float32).astype(float)
-    values, counts = np.unique(single, return_counts=True)
-    tied = values[(counts > 1) & (values % 1 != 0)]
-    if (
-        not np.isfinite(rounded).all()
-        or not np.isin(rounded[:: len(rounded) // 2048 + 1], tied).any()
-    ):
-        return x, y
-    return (x, rounded) if is_single[0] else (rounded, y)
+        rounded = origins + steps * np.round((x - origins) / steps)
+        # A value that the column has must come out as that very number, or they would not tie.
+        known = self.values[self._nearest(rounded)]
+        return np.where(np.abs(known - rounded) < 0.1 * steps, known, rounded)

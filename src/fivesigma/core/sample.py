@@ -1,5 +1,6 @@
 """A sample of events, checked once at the entrance."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,13 +36,14 @@ class Sample:
     For a table, `columns` picks some, and `weights` and `groups` may name one. For a plain array,
     `columns` gives names.
     NaN and inf are errors unless `drop_nonfinite` is set; `dropped` then counts the rows.
+    With `keep_missing` they stay, for `compare` to test their rate, and other calls refuse them.
     A table's text columns go to `text`: `compare` tests them, and other calls leave them out.
 
     >>> Sample({"pt": [1.0, 2.0, 3.0]}, weights=[1, 1, 2])
     Sample(3 events, 2.7 effective; columns pt)
     """
 
-    values: Floats
+    with_missing: Floats  # `values`, which may hold NaN here
     columns: tuple[str, ...] | None
     weights: Floats | None
     groups: Array | None
@@ -49,7 +51,9 @@ class Sample:
     text: Mapping[str, Array]
     cut: Conditions
     weighted_by: tuple[str, ...]
-    rounded: tuple[str, ...] = ()  # columns brought to the precision of the other sample's
+    notes: tuple[str, ...] = ()  # on what was done to make it comparable with another
+    is_chosen: bool = False  # its columns were named, so none is left out as bookkeeping
+    fault: str | None = None  # why only `compare` takes it
 
     def __init__(
         self,
@@ -59,7 +63,9 @@ class Sample:
         groups: ArrayLike | None = None,
         columns: str | Sequence[str] | None = None,
         drop_nonfinite: bool = False,
+        keep_missing: bool = False,
     ) -> None:
+        object.__setattr__(self, "is_chosen", columns is not None)
         dropped = 0
         cut: Conditions = {}
         weighted_by: tuple[str, ...] = ()
@@ -70,9 +76,11 @@ class Sample:
         if isinstance(events, Sample):
             weights = events.weights if weights is None else weights
             groups = events.groups if groups is None else groups
-            values, names, dropped = events.values, events.columns, events.dropped
+            values, names, dropped = events.with_missing, events.columns, events.dropped
             text, cut, weighted_by = events.text, events.cut, events.weighted_by
-            object.__setattr__(self, "rounded", events.rounded)
+            keep_missing |= events.fault is not None
+            object.__setattr__(self, "notes", events.notes)
+            object.__setattr__(self, "is_chosen", self.is_chosen or events.is_chosen)
         else:
             values, names, text = as_table(events)
         if columns is not None:
@@ -88,12 +96,18 @@ class Sample:
                     f"{name} has shape {array.shape} but there are {len(values)} events; "
                     "give one for each event."
                 )
-        keep = _finite_rows(values, names, per_event["weights"], drop_nonfinite)
+        keep, fault = _finite_rows(values, names, per_event["weights"])
+        if fault is not None and not drop_nonfinite:
+            _, of_weights = _finite_rows(values[:, :0], (), per_event["weights"])
+            if of_weights or not keep_missing:
+                raise InputError(of_weights or fault)
+            keep = None
+            object.__setattr__(self, "fault", fault)
         if keep is not None:
             dropped += int((~keep).sum())
         if not len(values) or (keep is not None and not keep.any()):
             raise InputError("there are no events; check the input and any cut.")
-        for name, array in {"values": values, **per_event}.items():
+        for name, array in {"with_missing": values, **per_event}.items():
             object.__setattr__(self, name, None if array is None else _read_only(array, keep))
         if self.weights is not None:
             kept = (each if keep is None else each.of_rows(keep) for each in nuisances_of(weights))
@@ -103,12 +117,19 @@ class Sample:
         with_history(self, dropped, cut, weighted_by)
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.with_missing)
+
+    @property
+    def values(self) -> Floats:
+        """Shape (events, columns)."""
+        if self.fault is not None:
+            raise InputError(self.fault)
+        return self.with_missing
 
     @property
     def names(self) -> tuple[str, ...]:
         """The column names, or "0", "1", ... where there are none."""
-        return self.columns or tuple(map(str, range(self.values.shape[1])))
+        return self.columns or tuple(map(str, range(self.with_missing.shape[1])))
 
     @property
     def effective_size(self) -> float:
@@ -122,8 +143,15 @@ class Sample:
         return np.asarray(weights / weights.sum())
 
     @property
+    def group_shares(self) -> Floats:
+        """`shares`, summed over each group."""
+        if self.groups is None:
+            return self.shares
+        return np.asarray(np.bincount(np.unique(self.groups, return_inverse=True)[1], self.shares))
+
+    @property
     def table(self) -> dict[str, Array]:
-        return dict(zip(self.names, self.values.T, strict=True)) | dict(self.text)
+        return dict(zip(self.names, self.with_missing.T, strict=True)) | dict(self.text)
 
     def select(self, columns: Sequence[str], rows: Array | None = None) -> "Sample":
         """These columns, in this order, and optionally only some rows."""
@@ -137,16 +165,20 @@ class Sample:
             rows is None
             and tuple(table) == self.names
             and all(
-                np.shares_memory(column[:1], self.values[:1, index])
+                np.shares_memory(column[:1], self.with_missing[:1, index])
                 for index, column in enumerate(table.values())
             )
         )
         chosen = Sample(  # the same columns need no copy
-            self.values if is_same else {name: values[kept] for name, values in table.items()},
+            self.with_missing
+            if is_same
+            else {name: values[kept] for name, values in table.items()},
             columns=self.names if is_same else None,
             weights=None if self.weights is None else self.weights[kept],
             groups=None if self.groups is None else self.groups[kept],
+            keep_missing=self.fault is not None,
         )
+        chosen = annotated(chosen, notes=self.notes, is_chosen=self.is_chosen)
         return with_history(chosen, self.dropped, self.cut, self.weighted_by)
 
     def __repr__(self) -> str:
@@ -190,6 +222,23 @@ def with_history(
     return sample
 
 
+def annotated(sample: Sample, **fields: Any) -> Sample:
+    """A copy with these fields changed, and none checked again."""
+    changed = copy.copy(sample)
+    vars(changed).update(fields)
+    return changed
+
+
+def pooled_ids(first: Array, second: Array) -> Array:
+    """Joined without passing through floats, which would merge large whole numbers."""
+    is_whole = all(
+        ids.dtype.kind in "iu"
+        or (ids.dtype.kind == "f" and np.all((ids % 1 == 0) & (np.abs(ids) < 2.0**63)))
+        for ids in (first, second)
+    )
+    return np.concatenate([ids.astype(np.int64) if is_whole else ids for ids in (first, second)])
+
+
 def effective_size(weights: Floats) -> float:
     largest = np.abs(weights).max()
     if largest == 0:
@@ -207,26 +256,22 @@ def _event_ids(groups: ArrayLike) -> Array:
 
 
 def _finite_rows(
-    values: Floats, names: tuple[str, ...] | None, weights: Floats | None, drop: bool
-) -> Array | None:
-    """Which rows to keep, or None for all of them."""
+    values: Floats, names: tuple[str, ...] | None, weights: Floats | None
+) -> tuple[Array | None, str | None]:
+    """Which rows are finite, and the first fault among the others; None for both if all are."""
     if np.isfinite(values).all() and (weights is None or np.isfinite(weights).all()):
-        return None
+        return None, None
     labels = [f"column {name!r}" for name in names or map(str, range(values.shape[1]))]
-    arrays = dict(zip(labels, values.T, strict=True))
+    finite = dict(zip(labels, np.isfinite(values).T, strict=True))
     if weights is not None:
-        arrays["weights"] = weights
-    keep = np.ones(len(values), dtype=bool)
-    for label, array in arrays.items():
-        finite = np.isfinite(array)
-        if not drop and not finite.all():
-            raise InputError(
-                f"{label} has {int((~finite).sum())} NaN, infinite or missing values; fix them, "
-                "or drop those events with drop_nonfinite=True in Sample or read "
-                "(--drop-nonfinite)."
-            )
-        keep &= finite
-    return keep
+        finite["weights"] = np.isfinite(weights)
+    label = next(label for label, each in finite.items() if not each.all())
+    return np.all(list(finite.values()), axis=0), (
+        f"{label} has {int((~finite[label]).sum())} NaN, infinite or missing values; fix them, "
+        "or drop those events with drop_nonfinite=True in Sample or read (--drop-nonfinite)."
+        + " For fs.compare, keep_missing=True tests their rate."
+        * (label != "weights")
+    )
 
 
 def _read_only(array: Array, keep: Array | None) -> Array:

@@ -11,10 +11,12 @@ from fivesigma.core.tables import Rows
 if TYPE_CHECKING:
     from fivesigma.core.result import Result
 
+_EVIDENCE_SIGMA = 3.0
 _METHODS = {
     "exact": "exact",
     "sampled": "sampled, {:,} draws",
     "asymptotic": "asymptotic",
+    "counted": "a count of stray events",
     "tilted": "tilted, {:,} draws",
     "splitting": "multilevel splitting, {:,} steps",
 }
@@ -82,7 +84,15 @@ def percent(fraction: float) -> str:
 def effect_text(result: "Result") -> str | None:
     if result.effect_size is None or result.effect_meaning is None:
         return None
+    if is_noise(result.log_pvalue, result.effect_limit):
+        size = f"under {percent(result.effect_limit or 0.0)}"
+        return f"{result.effect_meaning.format(size)}, at 95% confidence"
     return result.effect_meaning.format(percent(result.effect_size))
+
+
+def is_noise(log_pvalue: float, effect_limit: float | None) -> bool:
+    """Whether to show the limit on an effect in place of its size."""
+    return effect_limit is not None and sigma_from_log(log_pvalue) < _EVIDENCE_SIGMA
 
 
 def events_text(result: "Result") -> str | None:

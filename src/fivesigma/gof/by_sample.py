@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fivesigma.core.errors import InputError
-from fivesigma.core.pairing import paired_samples
+from fivesigma.core.pairing import checked_sample, matched_samples
 from fivesigma.core.result import Result
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import Seed
@@ -34,7 +34,7 @@ def with_simulation(
         raise InputError(
             "the model is a bare function; wrap it in fs.Model(density, domain, params)."
         )
-    a, b = paired_samples(data, drawn)
+    a, b = matched_samples(checked_sample(data, "a"), checked_sample(drawn, "b"))
     if scores is None:
         return a, b, (fixed_note("scores= (--scores)"),)
     return *with_given_scores(a, b, scores, seed), ("The fit's scores were projected out.",)

@@ -21,7 +21,9 @@ from fivesigma.gof.measure import Measure, Options
 from fivesigma.gof.patterns import KFunction, NearestNeighbour
 from fivesigma.gof.pearson import Pearson
 from fivesigma.gof.tabulated import histogram_test, points_test
+from fivesigma.gof.unlikely import unlikely_events
 from fivesigma.null.methods import Method, Sampled, Toys, check_method
+from fivesigma.null.statistic import Tail
 from fivesigma.pairs.metric import ScaleLike
 from fivesigma.twosample.setup import KernelChoice
 
@@ -104,6 +106,8 @@ def gof_test(
         if is_model(model):
             hypothesis = Hypothesis.of(data, model, minuit, seed)
             result, notes = _of_model(names, hypothesis, options, method), hypothesis.notes
+            if names == ["energy"] and kernel is None and method is None:
+                result = _or_rival(result, unlikely_events(hypothesis))
         else:
             a, b, notes = with_simulation(data, model, scores, seed)
             result = _joined([of_samples(name, a, b, options, method, seed) for name in names])
@@ -113,6 +117,13 @@ def gof_test(
         "method": None if method is None else repr(method),
     }
     return replace(result, notes=(*notes, *result.notes), settings=settings)
+
+
+def _or_rival(result: Result, rival: Tail | None) -> Result:
+    if rival is None or rival.log_pvalue >= result.log_pvalue:
+        return result
+    others = result.notes[:-1] if result.method == "counted" else result.notes
+    return replace(result, **replace(rival, notes=(*others, *rival.notes)).fields())
 
 
 def _names(test: str | Sequence[str]) -> list[str]:

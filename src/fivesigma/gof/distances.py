@@ -21,6 +21,7 @@ from fivesigma.pairs.choice import choose_engine
 from fivesigma.pairs.graph import Graph
 from fivesigma.pairs.kernels import Kernel, LocalGaussian
 from fivesigma.pairs.metric import flattened, metric_space
+from fivesigma.twosample.call import Call
 from fivesigma.twosample.energy import energy_test
 from fivesigma.twosample.knn import knn_test
 from fivesigma.twosample.setup import set_up
@@ -100,7 +101,7 @@ class Energy(_AgainstSample):
     def prepare_toys(self) -> None:
         (a, b), hypothesis, options = self._stand_ins, self.hypothesis, self.options
         kernel = localised(hypothesis, hypothesis.source, options.kernel, a.values, b.values)
-        setup = set_up(a, b, kernel, options.scale, None, None, False, hypothesis.seed.value)
+        setup = set_up(Call(a, b, None, False, hypothesis.seed), kernel, options.scale)
         self._kernels: list[Kernel] = [engine.kernel for engine in setup.engines]
         self._scales, self.shares = [scale or 1.0 for scale in setup.space.scales], setup.shares
 

@@ -40,6 +40,7 @@ class ParquetSource(Source):
             kinds,
             {name: route for name, route in self._routes.items() if len(route) > 1},
             {name for name in types.keys() - copies if pa.types.is_floating(types[name])},
+            [name for name, t in types.items() if pa.types.is_list(t) or pa.types.is_large_list(t)],
         )
 
     def close(self) -> None:
@@ -47,11 +48,13 @@ class ParquetSource(Source):
 
     def chunks(self, columns: list[str]) -> Iterator[Chunk]:
         stored = [name for name in columns if name not in self._partition]
-        for batch in self._file.iter_batches(1 << 19, columns=stored):
+        read = list(dict.fromkeys(self.counts.get(name, name) for name in stored))
+        for batch in self._file.iter_batches(1 << 19, columns=read):
             table = {n: np.full(len(batch), v) for n, v in self._partition.items() if n in columns}
             for name in stored:
-                outer, *inner = self._routes[name]
+                outer, *inner = self._routes[self.counts.get(name, name)]
                 column = pc.struct_field(batch[outer], inner) if inner else batch[outer]
+                column = pc.list_value_length(column) if name in self.counts else column
                 table[name] = _text(column) if self.readable[name] == "text" else _numbers(column)
             yield table, len(batch) / max(self._file.metadata.num_rows, 1)
 

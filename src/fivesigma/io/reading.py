@@ -11,7 +11,7 @@ from fivesigma.core.arrays import Array
 from fivesigma.core.errors import InputError
 from fivesigma.core.memory import check_memory
 from fivesigma.core.progress import progress
-from fivesigma.core.sample import Conditions, Sample, with_history
+from fivesigma.core.sample import Conditions, Sample, annotated, with_history
 from fivesigma.io.expressions import Expression, is_text
 from fivesigma.io.files import File, PathsLike, find_files
 from fivesigma.io.integers import as_variable, joined, narrowed
@@ -33,7 +33,7 @@ class Columns:
     weighted_by: tuple[str, ...]
     origin: str  # the files, for messages
 
-    def sample(self, drop_nonfinite: bool = False) -> Sample:
+    def sample(self, drop_nonfinite: bool = False, keep_missing: bool = False) -> Sample:
         is_plain = not self.has_names and not any(map(is_text, self.table.values()))
         try:
             sample = Sample(
@@ -41,6 +41,7 @@ class Columns:
                 weights=self.weights,
                 groups=self.groups,
                 drop_nonfinite=drop_nonfinite,
+                keep_missing=keep_missing,
             )
         except InputError as error:
             raise InputError(f"{self.origin}: {error}") from None
@@ -55,6 +56,7 @@ def read(
     weights: str | None = None,
     groups: str | Sequence[str] | None = None,
     drop_nonfinite: bool = False,
+    keep_missing: bool = False,
 ) -> Sample:
     """Read events from ROOT, Parquet, CSV, whitespace-separated text, npy or npz files.
 
@@ -68,9 +70,15 @@ def read(
         weights: A name or an expression.
         groups: The column, or columns such as ["run", "event"], that identify an event.
         drop_nonfinite: Drop and count events with NaN or inf, which are otherwise an error.
+        keep_missing: Keep them, for `compare` to test their rate. That is the default if the only
+            ones are in columns that nobody named or filled.
     """
     selected = read_columns(paths, columns=columns, cut=cut, weights=weights, groups=groups)
-    return selected.sample(drop_nonfinite)
+    if columns is None and not (drop_nonfinite or keep_missing):
+        floats = (values for values in selected.table.values() if values.dtype.kind == "f")
+        keep_missing = all(np.isnan(x).all() or np.isfinite(x).all() for x in floats)
+    sample = selected.sample(drop_nonfinite, keep_missing)
+    return annotated(sample, is_chosen=columns is not None)
 
 
 def read_columns(

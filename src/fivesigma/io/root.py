@@ -23,6 +23,7 @@ class _Leaf:
     branches: Route
     fields: Route  # within the branch, or within the RNTuple
     kind: Kind
+    is_uncounted: bool = False  # a list in each event, whose length no other branch holds
 
     @property
     def route(self) -> Route:
@@ -46,6 +47,7 @@ class RootSource(Source):
         self.declare(
             {name: leaf.kind for name, leaf in self._leaves.items()},
             {name: leaf.route for name, leaf in self._leaves.items() if len(leaf.route) > 1},
+            jagged=[name for name, leaf in self._leaves.items() if leaf.is_uncounted],
         )
 
     def close(self) -> None:
@@ -58,12 +60,15 @@ class RootSource(Source):
 
     def _read(self, columns: list[str], part: slice) -> Iterator[tuple[str, Array]]:
         entries = {"entry_start": part.start, "entry_stop": part.stop}
-        leaves = {name: self._leaves[name] for name in columns}
+        leaves = {name: self._leaves[self.counts.get(name, name)] for name in columns}
         records: dict[int, Any] = {}  # each is read once for all its fields
         if not isinstance(self._tree, uproot.TTree):
             paths = {".".join(leaf.fields) for leaf in leaves.values()}
             records[id(None)] = self._tree.arrays(filter_field=lambda f: f.path in paths, **entries)
         for name, leaf in leaves.items():
+            if name in self.counts and not leaf.fields:
+                yield name, ak.to_numpy(ak.num(leaf.branch.array(**entries)))
+                continue
             if not leaf.fields:
                 values = leaf.branch.array(library="np", **entries)
                 yield name, values.astype(str) if leaf.kind == "text" else values
@@ -71,6 +76,7 @@ class RootSource(Source):
             if id(leaf.branch) not in records:
                 records[id(leaf.branch)] = leaf.branch.array(**entries)
             values = records[id(leaf.branch)][leaf.fields]
+            values = ak.num(values) if name in self.counts else values
             if leaf.kind == "text":
                 yield name, np.array(ak.fill_none(values, "").to_list(), str)
             else:
@@ -102,14 +108,15 @@ def _leaves(parent: Any, above: Route = ()) -> Iterator[_Leaf]:
         elif isinstance(how := branch.interpretation, uproot.AsStrings):
             yield _Leaf(branch, route, (), "text")
         elif not isinstance(how, uproot.interpretation.numerical.Numerical):
-            yield _Leaf(branch, route, (), "list")
+            is_list = isinstance(how, uproot.AsJagged) and branch.count_branch is None
+            yield _Leaf(branch, route, (), "list", is_list)
         elif how.to_dtype.names:  # a leaf list, or a struct of fixed size
             yield from (_Leaf(branch, route, *f) for f in _fields(how.awkward_form(branch.file)))
         else:
             yield _Leaf(branch, route, (), "number" if how.to_dtype.kind in "biuf" else "list")
 
 
-def _fields(form: Any, route: Route = ()) -> Iterator[tuple[Route, Kind]]:
+def _fields(form: Any, route: Route = ()) -> Iterator[tuple[Route, Kind, bool]]:
     if form.is_option or form.is_indexed:
         yield from _fields(form.content, route)
     elif form.is_record:
@@ -117,9 +124,10 @@ def _fields(form: Any, route: Route = ()) -> Iterator[tuple[Route, Kind]]:
             if not name.startswith("@"):  # uproot's own, for the bytes between fields
                 yield from _fields(content, (*route, name))
     elif form.parameter("__array__") == "string":
-        yield route, "text"
+        yield route, "text", False
     else:
-        yield route, "number" if form.is_numpy and not form.inner_shape else "list"
+        is_number = form.is_numpy and not form.inner_shape
+        yield route, "number" if is_number else "list", form.is_list and not form.is_regular
 
 
 def _named(leaves: list[_Leaf]) -> dict[str, _Leaf]:

@@ -1,33 +1,39 @@
 """Which columns of two files to read, when the user names none."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from fivesigma.core.errors import InputError
-from fivesigma.core.names import find_name, matched_names
+from fivesigma.core.names import JAGGED, LONE, matched_names
 from fivesigma.core.pairing import left_out_notes
 from fivesigma.io.files import find_files
+from fivesigma.io.reading import expression
 from fivesigma.io.source import Kind
 
 
-def shared_columns(a: str, b: str, reserved: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Their names in a, and notes on those left out. `reserved` are the weights and the IDs."""
-    first, second = (
-        {name: kind for name, kind in _kinds(paths).items() if not _is_among(name, reserved)}
-        for paths in (a, b)
-    )
+def shared_columns(
+    a: str, b: str, reserved: Sequence[str], with_counts: bool = False
+) -> tuple[list[str], dict[str, str]]:
+    """Their names in a, and why others are left out. `reserved` are the weights and the IDs."""
+    (first, counts, used), (second, also, more) = (_kinds(paths, reserved) for paths in (a, b))
     shared, left_out = matched_names(first, second)
     left_out |= {n: "jagged" for n, match in shared.items() if "list" in (first[n], second[match])}
+    left_out |= {n: "used for weights or groups" for n in used | more if left_out.get(n) == LONE}
     columns = [name for name in shared if name not in left_out]
-    notes = left_out_notes(left_out)
+    for count in matched_names(counts, also)[0] if with_counts else ():
+        columns.append(count)
+        left_out[counts[count]] = JAGGED
     if not columns:
-        raise InputError(f"the files share no column to compare. {' '.join(notes)}")
-    return columns, notes
+        notes = " ".join(left_out_notes(left_out))
+        raise InputError(f"the files share no column to compare. {notes}")
+    return columns, left_out
 
 
-def _is_among(name: str, reserved: Sequence[str]) -> bool:
-    return any(find_name(text, [name]) for text in reserved)
-
-
-def _kinds(paths: str) -> dict[str, Kind]:
+def _kinds(paths: str, reserved: Sequence[str]) -> tuple[dict[str, Kind], dict[str, str], set[str]]:
+    """The columns that are not reserved, the jagged ones' counts, and what `reserved` uses."""
     with find_files(paths)[0].opened() as source:
-        return source.kinds
+        taken, used = {source.find(text) for text in reserved}, set[str]()
+        for text in reserved:
+            with suppress(InputError):  # it may be the other file's
+                used.update(expression(text, source).columns)
+        return {n: kind for n, kind in source.kinds.items() if n not in taken}, source.counts, used

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Literal
 
 from fivesigma.core.arrays import Array
-from fivesigma.core.names import find_name
+from fivesigma.core.names import count_name, find_name
 
 Kind = Literal["number", "text", "list"]
 # Some rows of the asked columns, and the fraction of the file that they make up. A missing number
@@ -22,7 +22,8 @@ _INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: \d+(\.\d+
 
 class Source(ABC):
     kinds: dict[str, Kind]  # the variables, in the file's order
-    readable: dict[str, Kind]  # with the indices, which are read only by name
+    readable: dict[str, Kind]  # with the indices and counts, which are read only by name
+    counts: dict[str, str]  # by its name, the jagged column whose lengths each count holds
     has_names = True
 
     @abstractmethod
@@ -36,9 +37,11 @@ class Source(ABC):
         kinds: Mapping[str, Kind],
         routes: Mapping[str, Route] | None = None,
         fractional: Collection[str] = (),
+        jagged: Collection[str] = (),
     ) -> None:
         """An index with fractions counts no rows, so it is a variable."""
-        self.readable = dict(kinds)
+        self.counts = {count_name(name): name for name in jagged if count_name(name) not in kinds}
+        self.readable = {**kinds, **dict.fromkeys(self.counts, "number")}
         self.kinds = {n: k for n, k in kinds.items() if n in fractional or not _INDEX.fullmatch(n)}
         self._endings: dict[str, list[str]] = defaultdict(list)
         for name, route in (routes or {}).items():

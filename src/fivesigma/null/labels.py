@@ -193,9 +193,15 @@ def _move(key: np.uint64, first: int, changes: float, fixed_total: bool, states:
             ones[count] = unit
             count += state[unit]
         for change in range(1 + int(2 * (changes - 0.5) * _uniform(stream, 0))):
-            unit = int(_uniform(stream, 2 * change + 1) * size)
+            unit = int(_uniform(stream, 3 * change + 1) * size)
             if not fixed_total:
                 state[unit] ^= 1
-            elif not state[unit]:
-                slot = int(_uniform(stream, 2 * change + 2) * count)
+                continue
+            slot = int(_uniform(stream, 3 * change + 2) * count)
+            # Half the swaps are with a unit nearby, on any scale. Where units are in order, only
+            # those can still move a few events that have reached the end of a large sample.
+            reach = 4 * _uniform(stream, 3 * change + 3) - 2
+            if -1 < reach < 1:
+                unit = ones[slot] + (int(size**reach) if reach > 0 else -int(size**-reach))
+            if 0 <= unit < size and not state[unit]:
                 state[ones[slot]], state[unit], ones[slot] = 0, 1, unit

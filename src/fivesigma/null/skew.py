@@ -46,34 +46,49 @@ def allowing_for_heavy_events(tail: Tail, ratio: float) -> Tail:
     return replace(moved, notes=(*tail.notes, note) if is_bound else tail.notes)
 
 
+def log_likelihood_ratio(terms: Terms) -> float:
+    """Of refitting every event's rate so that Σ terms, which is positive, has mean 0."""
+    return _refit(terms)[0] if _is_evidence(terms) else 0.0
+
+
 def evidence_ratio(terms: Terms) -> float:
     """z² by likelihood ratio over z² by sign flips, for the hypothesis that Σ terms has mean 0."""
-    norm = np.linalg.norm(terms.values)
-    lowest = min(terms.values.min(), terms.lowest_unseen)
-    if not terms.values.sum() > 1e-3 * norm or lowest >= 0:
+    if not _is_evidence(terms):
         return 1.0
-    y = terms.values / norm
+    by_likelihood, leans_on_unseen = _refit(terms)
+    if leans_on_unseen:  # the chance of none is e^−I, more than Wilks gives
+        by_likelihood -= 0.5 * math.log1p(by_likelihood * 2)
+    y = terms.values / np.linalg.norm(terms.values)
     total, squares = float(y.sum()), y * y
-
-    def likelihood_slopes(t: float) -> tuple[float, float]:
-        refitted = y / (1 + t * y)
-        return float(refitted.sum()), float(refitted @ refitted)
 
     def flip_slopes(t: float) -> tuple[float, float]:
         signs = np.tanh(t * y)
         return total - float(y @ signs), float(squares @ (1 - signs * signs))
 
-    tilt = _maximiser(likelihood_slopes, total, -norm / lowest)
-    by_likelihood = np.log1p(tilt * y).sum()
-    if likelihood_slopes(tilt)[0] * tilt > 1e-2:
-        # The refit leans on unseen events. The chance of none is e^−I, more than Wilks gives.
-        by_likelihood -= 0.5 * math.log1p(by_likelihood * 2)
     tilt = _maximiser(flip_slopes, total, math.inf)
     sizes = np.abs(tilt * y)
     by_flips = tilt * total - (sizes + np.log1p(np.exp(-2 * sizes)) - math.log(2)).sum()
     # For terms of one size it cannot pass z² log 2. Beyond that it only counts tiny terms that
     # all have the same sign, which the statistic does not feel.
     return float(by_likelihood / min(by_flips, total**2 * math.log(2)))
+
+
+def _is_evidence(terms: Terms) -> bool:
+    is_positive = terms.values.sum() > 1e-3 * np.linalg.norm(terms.values)
+    return bool(is_positive and min(terms.values.min(), terms.lowest_unseen) < 0)
+
+
+def _refit(terms: Terms) -> tuple[float, bool]:
+    """The log likelihood ratio, and whether the refit gives a rate to events that were not seen."""
+    norm = np.linalg.norm(terms.values)
+    y = terms.values / norm
+
+    def slopes(t: float) -> tuple[float, float]:
+        refitted = y / (1 + t * y)
+        return float(refitted.sum()), float(refitted @ refitted)
+
+    tilt = _maximiser(slopes, float(y.sum()), -norm / min(terms.values.min(), terms.lowest_unseen))
+    return float(np.log1p(tilt * y).sum()), slopes(tilt)[0] * tilt > 1e-2
 
 
 def _maximiser(slopes: Callable[[float], tuple[float, float]], start: float, limit: float) -> float:

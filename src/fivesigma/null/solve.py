@@ -1,5 +1,6 @@
 """From a statistic to its p-value, by the asked method or the cheapest one that is right."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from fivesigma.null.methods import Asymptotic, Method, Sampled, Tilted
 from fivesigma.null.sampled import Draws
 from fivesigma.null.scan import Scan
 from fivesigma.null.skew import allowing_for_heavy_events
-from fivesigma.null.spectral import LOG_BOUND, Spectral, spectral_tail, within_bound
+from fivesigma.null.spectral import LOG_BOUND, Spectral, beyond_draws, spectral_tail, within_bound
 from fivesigma.null.splitting import splitting_tail
 from fivesigma.null.statistic import Statistic, Tail
 from fivesigma.null.tilted import tilted_tail
@@ -32,6 +33,7 @@ _SCOUTING_DRAWS = 4999
 _FEWEST_SPLITTING_STEPS = 15_000
 # Where fewer steps than this can be afforded, a bound past 5σ is given in place of splitting.
 _QUICK_SPLITTING_STEPS = 1_000_000
+_QUICK_COST = _TAIL_WORK / _QUICK_SPLITTING_STEPS
 _LOG_DISCOVERY = log_from_sigma(5.0)
 _SHOWN_DRAWS = 1000
 _GOES_ON = "A far tail would take long with this many events; method=fs.Tilted(0.3) goes on."
@@ -46,7 +48,10 @@ class Verdict:
     null_distribution: Floats  # of the best member
 
 
-def solve(statistic: Statistic, method: Method | None, seed: Seed) -> Verdict:
+def solve(
+    statistic: Statistic, method: Method | None, seed: Seed, rival: Tail | None = None
+) -> Verdict:
+    """`rival` is another test's p-value for the same question, which stands if it is smaller."""
     scan = Scan(statistic, seed)
     draws = Draws(scan)
     if isinstance(method, Asymptotic):
@@ -56,8 +61,11 @@ def solve(statistic: Statistic, method: Method | None, seed: Seed) -> Verdict:
     elif draws.can_enumerate(_ENUMERATED):
         tail = draws.enumerate()
     else:
-        tail = _automatic(scan, draws) if method is None else _tilted(scan, draws, method.rel_error)
-        tail = within_bound(tail)
+        is_found = rival is not None and rival.log_pvalue < _LOG_DISCOVERY
+        tail = (
+            _tilted(scan, draws, method.rel_error) if method else _automatic(scan, draws, is_found)
+        )
+        tail = within_bound(_possible(tail, statistic))
     coarse = not draws.count
     held = scan.observed(coarse)
     best = scan.best(held)
@@ -68,11 +76,21 @@ def solve(statistic: Statistic, method: Method | None, seed: Seed) -> Verdict:
     else:
         null_distribution = np.zeros(0)
     tail = allowing_for_heavy_events(tail, float(scan.evidence_ratios[best]))
+    if rival is not None and rival.log_pvalue < tail.log_pvalue:
+        tail = rival
     local = None
     if len(held) > 1:
         local = np.array([s.mixture.log_tail(t) for s, t in zip(scan.spectra, held, strict=True)])
     observed = statistic.observed(coarse) + statistic.offset
     return Verdict(tail, observed, best, local, null_distribution + statistic.offset)
+
+
+def _possible(tail: Tail, statistic: Statistic) -> Tail:
+    """No estimate may be less likely than the one observed labelling."""
+    lowest = -statistic.labels.log_count
+    if tail.log_pvalue >= lowest - 1e-6:
+        return tail
+    return replace(tail, log_pvalue=lowest, pvalue=math.exp(lowest), is_bound=False)
 
 
 def _asymptotic(scan: Scan) -> Tail:
@@ -84,10 +102,11 @@ def _asymptotic(scan: Scan) -> Tail:
     return tail
 
 
-def _automatic(scan: Scan, draws: Draws) -> Tail:
+def _automatic(scan: Scan, draws: Draws, is_found: bool) -> Tail:
+    """Where a difference `is_found` already, no far tail is worth its time."""
     statistic, spectral = scan.statistic, None
-    if tail := statistic.formula(is_asked=False):
-        return tail
+    if closed := statistic.formula(is_asked=False):
+        return closed
     if statistic.labels.size > statistic.drawn_up_to and scan.spectra:
         spectral = spectral_tail(scan)
         if spectral.is_valid or spectral.is_gross:
@@ -101,9 +120,14 @@ def _automatic(scan: Scan, draws: Draws) -> Tail:
         if not draws.reached:
             break
     if isinstance(statistic.labels, SignFlips) and not scan.spectra:
-        # No far tail of such a statistic has been validated with weights.
-        return draws.extend(int(np.clip(_TAIL_WORK / 100 / statistic.cost, 999, _MOST_PLAIN_DRAWS)))
-    return _further(scan, draws, None, spectral)
+        log_bound = statistic.log_flip_bound(float(scan.observed()[0]))
+        if draws.reached or log_bound > -math.log(_MOST_PLAIN_DRAWS):
+            affordable = int(np.clip(_TAIL_WORK / 100 / statistic.cost, 999, _MOST_PLAIN_DRAWS))
+            tail = draws.extend(affordable)
+        return beyond_draws(tail, lambda: log_bound)
+    return (
+        tail if is_found and statistic.cost > _QUICK_COST else _further(scan, draws, None, spectral)
+    )
 
 
 def _tilted(scan: Scan, draws: Draws, rel_error: float) -> Tail:

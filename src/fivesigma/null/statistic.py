@@ -149,6 +149,10 @@ class Statistic(ABC):
         """A tail in closed form, or a bound, that holds where draws run out."""
         return None
 
+    def log_flip_bound(self, value: float) -> float:
+        """A bound on the tail under sign flips, for a statistic that is no quadratic form."""
+        return 0.0
+
     def textbook_log_tail(self, value: float) -> float | None:
         """The large-sample tail of a quadratic form, if it has a well-known one."""
         return None

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from fivesigma.comparing.comparison import Comparison, Variable
 from fivesigma.core.progress import progress
 from fivesigma.core.significance import format_from_log
-from fivesigma.core.summary import percent, sigma_text
+from fivesigma.core.summary import sigma_text
 from fivesigma.plot.style import WIDE
 from fivesigma.report import page
 
@@ -21,7 +21,8 @@ def write_report(comparison: Comparison, path: str | os.PathLike[str]) -> None:
 
 def _headline(comparison: Comparison) -> str:
     if comparison.sigma < 3:
-        return f"No significant difference (p = {comparison.pvalue:.2g})"
+        where = " in the shared columns" * bool(comparison.unmatched)
+        return f"No significant difference{where} (p = {comparison.pvalue:.2g})"
     strength = "The samples differ" if comparison.sigma >= 5 else "Evidence that the samples differ"
     return f"{strength}: {sigma_text(comparison.log_pvalue, comparison.is_bound)}"
 
@@ -33,7 +34,8 @@ def _parts(comparison: Comparison) -> Iterator[str]:
     yield page.tag(
         "p",
         "Most significant first, corrected for their number. The effect size is how much more of "
-        "one sample than of the other a cut on that variable can keep. The shift is a − b.",
+        "one sample than of the other a cut on that variable can keep; below 3σ, its upper limit "
+        "at 95% confidence is shown. The shift is a − b.",
     )
     yield page.table(map(_row, comparison.variables), _COLUMNS)
     yield page.tag("h2", "Histograms")
@@ -74,7 +76,7 @@ def _row(variable: Variable) -> tuple[str, ...]:
         variable.name,
         sigma_text(variable.log_pvalue, variable.is_bound),
         "< " * variable.is_bound + format_from_log(variable.log_pvalue),
-        percent(variable.effect_size),
+        variable.effect_text,
         "" if variable.shift is None else f"{variable.shift:+.2g} std",
         variable.result.test,
     )

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from fivesigma.core.errors import InputError
+from fivesigma.core.repeats import with_repeats_grouped
 from fivesigma.core.result import Result
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import RngLike, Seed
@@ -16,12 +17,16 @@ from fivesigma.pairs.metric import (
     ScaleLike,
     plain_scale,
 )
+from fivesigma.streaming.damping import DampedFiles, damping_of
 from fivesigma.streaming.setup import set_up_stream
 from fivesigma.streaming.statistic import Streamed
 from fivesigma.streaming.sums import landmark_grams, lattice_grams
 from fivesigma.streaming.survey import KEPT_EVENTS, Survey, survey
+from fivesigma.twosample.call import Call
+from fivesigma.twosample.damping import NOTE as DAMPING_NOTE
 from fivesigma.twosample.energy import energy_result, energy_test
 from fivesigma.twosample.setup import KernelChoice, given_kernels
+from fivesigma.twosample.strays import count_strays
 
 _FEWEST_EFFECTIVE = 20_000
 # One event may carry no more than this share of its sample's variance.
@@ -39,9 +44,9 @@ def stream_test(
 ) -> Result:
     """`energy_test` for samples larger than memory, each given as `Files`.
 
-    The files are read twice, one to a thread or worker at a time. The null is the asymptotic one,
-    so each sample needs 20,000 effective events and no dominant weight; samples that are small
-    enough are simply tested in memory.
+    The files are read twice, or three times if weights need damping, one to a thread or worker at
+    a time. The null is the asymptotic one, so each sample needs 20,000 effective events and no
+    dominant weight; samples that are small enough are simply tested in memory.
     """
     if not (isinstance(a, Files) and isinstance(b, Files)) or len(a.columns) != len(b.columns):
         raise InputError("stream_test takes two fs.Files, with the same number of columns.")
@@ -49,13 +54,14 @@ def stream_test(
         raise InputError(f"the columns are {a.columns} and {b.columns}; list them in one order.")
     seed, kernels = Seed.of(rng), given_kernels(kernel)
     with running_on(executor):
-        surveys = survey(a, "a", seed), survey(b, "b", seed)
-        parts = [
-            each.sample(a.columns, files.weights is not None)
-            for each, files in zip(surveys, (a, b), strict=True)
-        ]
+        surveys, parts = _surveyed(a, b, seed)
         if max(each.count for each in surveys) <= KEPT_EVENTS:
             return energy_test(parts[0], parts[1], kernel=kernel, scale=scale, rng=seed)
+        given, notes = surveys, tuple[str, ...]()
+        _check_no_copies(parts)
+        if (damping := damping_of(parts, surveys)) is not None:
+            a, b, notes = DampedFiles(a, damping), DampedFiles(b, damping), (DAMPING_NOTE,)
+            surveys, parts = _surveyed(a, b, seed)
         _check_asymptotic(surveys, parts)
         setup, frame, lattice = set_up_stream(parts, surveys, kernels, scale, seed)
         grams = (
@@ -68,13 +74,19 @@ def stream_test(
             raise InputError(
                 "the events are too few for so fine a kernel's asymptotic null; use a wider one."
             )
-        verdict = replace(verdict, tail=within_bound(replace(verdict.tail, notes=())))
+        tail, call = (
+            within_bound(replace(verdict.tail, notes=())),
+            Call(parts[0], parts[1], None, False, seed),
+        )
+        if kernels is None or notes:
+            strays = count_strays(call.a, call.b, lambda: call.design(None))
+            tail = min(tail, strays or tail, key=lambda each: each.log_pvalue)
         settings: dict[str, Any] = {
             "kernel": kernels and [repr(each) for each in kernels],
             "scale": plain_scale(scale, a.columns),
         }
-        result = energy_result(setup, verdict, None, False, settings)
-    first, second = surveys
+        result = energy_result(call, setup, replace(verdict, tail=tail), settings)
+    first, second = given
     return replace(
         result,
         n_a=first.count,
@@ -82,7 +94,26 @@ def stream_test(
         effective_n_a=first.effective_size,
         effective_n_b=second.effective_size,
         engine=f"{result.engine}, streamed",
+        notes=(*notes, *result.notes),
     )
+
+
+def _surveyed(a: Files, b: Files, seed: Seed) -> tuple[tuple[Survey, Survey], list[Sample]]:
+    surveys = survey(a, "a", seed), survey(b, "b", seed)
+    parts = [
+        each.sample(a.columns, files.weights is not None)
+        for each, files in zip(surveys, (a, b), strict=True)
+    ]
+    return surveys, parts
+
+
+def _check_no_copies(parts: list[Sample]) -> None:
+    for side, name in enumerate("ab"):
+        if with_repeats_grouped(parts[side], parts[1 - side]).groups is not None:
+            raise InputError(
+                f"sample {name} has copies of some events, which streaming cannot group; look for "
+                "a file that is there twice, or use energy_test on a part."
+            )
 
 
 def _check_asymptotic(surveys: tuple[Survey, Survey], parts: list[Sample]) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError
-from fivesigma.core.rounding import same_precision
+from fivesigma.core.precision import same_precision
 from fivesigma.core.sample import Sample, with_history
 from fivesigma.core.seeds import Seed
 from fivesigma.null.methods import Multiplier
@@ -97,7 +97,9 @@ def set_up_stream(
 
 def _check_precision(parts: list[Sample], widths: Floats) -> None:
     for name, x, y, width in zip(parts[0].names, *(p.values.T for p in parts), widths, strict=True):
-        moves = (np.abs(new - old) for new, old in zip(same_precision(x, y), (x, y), strict=True))
+        moves = (
+            np.abs(new - old) for new, old in zip(same_precision(x, y)[:2], (x, y), strict=True)
+        )
         if max(np.median(each) for each in moves) > 0.03 * width:
             raise InputError(
                 f"column {name!r} is rounded more coarsely in one sample than in the other; round "

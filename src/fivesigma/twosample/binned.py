@@ -6,7 +6,9 @@ sample a in it less that of b, times √(n_a n_b/N) in effective sizes.
 
 import math
 from abc import abstractmethod
+from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +20,17 @@ from fivesigma.twosample.design import Design, add_charges
 from fivesigma.twosample.influence import Influence
 
 _CHARGES_PER_TASK = 1 << 17
+# With this many groups in no more cells than this, the null comes from the cells' covariance.
+_MANY_GROUPS, MOST_CORRELATED_CELLS = 10_000, 1000
+
+
+class Entries(NamedTuple):
+    """What each unit puts in each cell, ordered by unit and then by cell."""
+
+    units: Indices
+    cells: Indices
+    charges: Floats
+    before: Floats  # the unit's charge in earlier cells
 
 
 class BinnedStatistic(Statistic):
@@ -110,6 +123,33 @@ class BinnedStatistic(Statistic):
     def _units(self) -> Indices:
         return self.design.units
 
+    @cached_property
+    def entries(self) -> Entries:
+        if (groups := self.design.groups) is None:
+            return Entries(self._units, self.cells, self.amplitudes, np.zeros(len(self.cells)))
+        keys, slots = np.unique(groups * np.int64(self.count) + self.cells, return_inverse=True)
+        units, charges = keys // self.count, np.bincount(slots, self.amplitudes).astype(float)
+        before = np.cumsum(charges) - charges
+        before -= before[np.searchsorted(units, units)]
+        return Entries(units, keys % self.count, charges, before)
+
+    def flip_deviations(self, is_cumulative: bool) -> Floats:
+        """Of each cell's charge under sign flips, or of its running sum; never too small."""
+        units, cells, charges, before = self.entries
+        totals = np.bincount(units, charges)
+        own = np.bincount(cells, charges * (charges + 2 * is_cumulative * before), self.count)
+        sums = np.vstack(
+            [own, np.bincount(cells, charges * totals[units], self.count), self.measure]
+        )
+        if self.influence is not None:
+            sums = np.vstack([sums, self._cell_response])
+        own, crossed, shares, *response = np.cumsum(sums, axis=1) if is_cumulative else sums
+        deviations = np.sqrt((own - 2 * shares * crossed + shares**2 * (totals @ totals)).clip(0))
+        if self.influence is not None:
+            causes, moved = self.influence.causes, np.array(response)
+            deviations += np.sqrt((moved * (causes.T @ causes @ moved)).sum(axis=0).clip(0))
+        return np.asarray(deviations.clip(1e-100))
+
     @abstractmethod
     def of_charges(self, charges: Floats) -> Floats:
         """The reported statistic, for each row."""
@@ -133,6 +173,10 @@ class BinnedForm(BinnedStatistic):
     @abstractmethod
     def kernel_diagonal(self) -> Floats: ...
 
+    def across_cells(self, entries: Entries) -> Floats | float:
+        """For each unit, Σ qKq over its pairs of entries in different cells."""
+        return 0.0
+
     def of_charges(self, charges: Floats) -> Floats:
         return np.asarray(np.vecdot(charges, self.kernel(charges)))
 
@@ -149,9 +193,22 @@ class BinnedForm(BinnedStatistic):
         return np.asarray(self.kernel_diagonal() - 2 * means + means @ self.measure)
 
     @cached_property
+    def own(self) -> Floats:
+        """Each unit's form with itself, which no flip changes."""
+        if self.design.groups is None:
+            return np.asarray(self.amplitudes**2 * self.diagonal[self.cells])
+        units, cells, charges, _ = self.entries
+        means, totals = self.kernel(self.measure[None])[0], np.bincount(units, charges)
+        raw = np.bincount(units, charges**2 * self.kernel_diagonal()[cells])
+        centring = totals * (means @ self.measure) - 2 * np.bincount(units, charges * means[cells])
+        return np.asarray(raw + self.across_cells(self.entries) + totals * centring)
+
+    @cached_property
     def offset(self) -> float:  # type: ignore[override]
         size = self.labels.size
-        mean = float(self.variances @ self.diagonal)
+        mean = float(
+            self.variances @ self.diagonal if self.design.groups is None else self.own.sum()
+        )
         if self.influence is not None:
             mean += self.influence.mean_shift(self._at_events, self.amplitudes, self.design.groups)
         return mean * (size / (size - 1) if self.design.is_plain else 1)
@@ -162,31 +219,57 @@ class BinnedForm(BinnedStatistic):
 
     def terms(self, member: int) -> Terms:
         field = self.centred(self.observed_charges[None])[0][self.cells]
-        return self.design.terms(field - self.diagonal[self.cells] * self.amplitudes)
+        own = self.diagonal[self.cells] * self.amplitudes
+        terms = self.design.terms(field - own)
+        if self.design.groups is None:
+            return terms
+        within = self.own - self.design.unit_sums(self.amplitudes * own)
+        return replace(terms, values=terms.values - within)
+
+    @property
+    def may_merge(self) -> bool:
+        """Whether cells can stand for the events in the null."""
+        is_few = self.design.groups is not None and self.labels.size < _MANY_GROUPS
+        return self.influence is None and not is_few
 
     def operator(self, member: int, coarse: bool = False) -> Operator | None:
-        if self.design.groups is not None:  # a group's own pairs would shift the mean
-            return None
-        may_merge = coarse and self.influence is None and 2 * self.count < len(self.cells)
-        return self.on_cells() if may_merge else self._on_events()
+        is_small = self.design.groups is None or self.count <= MOST_CORRELATED_CELLS
+        if coarse and self.may_merge and is_small and 2 * self.count < self.labels.size:
+            return self.on_cells()
+        return self._on_units()
 
     def on_cells(self) -> Operator:
         roots = np.sqrt(self.variances)
         units = np.maximum(self.variances**2 / np.maximum(self.squared_variances, 1e-300), 1.0)
         own = self.variances * self.diagonal / units
+        root = None if self.design.groups is None else self._root_of_covariance()
+
+        def scaled(rows: Floats) -> Floats:
+            return rows * roots if root is None else rows @ root
 
         def apply(vectors: Floats) -> Floats:
-            return np.asarray((self.centred(vectors.T * roots) * roots).T - own[:, None] * vectors)
+            return np.asarray(scaled(self.centred(scaled(vectors.T))).T - own[:, None] * vectors)
 
+        units = np.maximum(units * self.labels.size / len(self.cells), 1.0)
         return Operator(apply, units, np.abs(own), 1e-9, noise=1e-4)
 
-    def _on_events(self) -> Operator:
-        own = self.amplitudes**2 * self.diagonal[self.cells]
+    def _root_of_covariance(self) -> Floats:
+        """Of the cells' charges, which groups correlate."""
+        from scipy import sparse
+
+        units, cells, charges, _ = self.entries
+        table = sparse.csr_array((charges, (units, cells)), (self.labels.size, self.count))
+        values, vectors = np.linalg.eigh((table.T @ table).toarray())
+        return np.asarray(vectors * np.sqrt(values.clip(0)) @ vectors.T)
+
+    def _on_units(self) -> Operator:
+        design, influence, own = self.design, self.influence, self.own
 
         def apply(vectors: Floats) -> Floats:
-            charges, influence = self.amplitudes[:, None] * vectors, self.influence
+            charges = self.amplitudes[:, None] * vectors[self._units]
             fields = self._at_events(charges - (influence.taken(vectors) if influence else 0))
-            products = self.amplitudes[:, None] * fields - own[:, None] * vectors
+            products = np.array([design.unit_sums(self.amplitudes * f) for f in fields.T]).T
+            products -= own[:, None] * vectors
             return np.asarray(products - (influence.returned(fields) if influence else 0))
 
         return Operator(apply, np.ones(len(own)), np.abs(own), 1e-9)

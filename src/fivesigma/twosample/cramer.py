@@ -9,7 +9,7 @@ import numpy as np
 from fivesigma.core.arrays import Array, Floats, Indices
 from fivesigma.core.jit import jit
 from fivesigma.null.statistic import Operator
-from fivesigma.twosample.binned import BinnedForm
+from fivesigma.twosample.binned import MOST_CORRELATED_CELLS, BinnedForm, Entries
 from fivesigma.twosample.design import Design
 
 Variant = Literal["cvm", "ad", "watson"]
@@ -55,9 +55,19 @@ class Cramer(BinnedForm):
         above = np.cumsum(gaps[:, ::-1], axis=1)[:, ::-1]
         return np.asarray(above - lag * gaps + self._weights * variance * charges)
 
+    def _means(self) -> Floats:
+        """K between a cell and any earlier one, before Watson's centring."""
+        return np.asarray(np.cumsum(self._weights[::-1])[::-1] - self._weights * self._ties[0])
+
+    def across_cells(self, entries: Entries) -> Floats:
+        units, weighted = entries.units, entries.charges * self._means()[entries.cells]
+        pairs = 2 * np.bincount(units, weighted * entries.before)
+        if self._variant == "watson":
+            pairs -= np.bincount(units, weighted) ** 2 - np.bincount(units, weighted**2)
+        return np.asarray(pairs)
+
     def kernel_diagonal(self) -> Floats:
-        (lag, variance), weights = self._ties, self._weights
-        mean = np.cumsum(weights[::-1])[::-1] - weights * lag
+        (lag, variance), weights, mean = self._ties, self._weights, self._means()
         squares = mean + weights * (variance - lag * (1 - lag))
         return np.asarray(squares - mean**2 if self._variant == "watson" else squares)
 
@@ -77,8 +87,8 @@ class Cramer(BinnedForm):
         )
 
     def operator(self, member: int, coarse: bool = False) -> Operator | None:
-        is_bare = self.design.groups is None and self.influence is None
-        if not is_bare or not coarse or self.count < 4 * _COARSE_CELLS:
+        fewest = 4 * _COARSE_CELLS if self.design.groups is None else MOST_CORRELATED_CELLS
+        if not (coarse and self.may_merge and self.count > fewest):
             return super().operator(member, coarse)
         # Merge neighbouring cells: finely at the ends, to which Anderson–Darling gives weight.
         marks = np.sin(np.linspace(0, np.pi / 2, _COARSE_CELLS, endpoint=False)) ** 2
@@ -90,6 +100,9 @@ class Cramer(BinnedForm):
             np.add.reduceat(values, starts)
             for values in (self.measure, self.variances, self.squared_variances)
         )
+        if self.design.groups is not None:
+            cells = np.searchsorted(starts, self.entries.cells, side="right") - 1
+            merged.entries = self.entries._replace(cells=cells)
         merged._weights = np.add.reduceat(self._weights, starts)
         merged._ties = _crossing(
             np.diff(

@@ -10,12 +10,12 @@ from fivesigma.core.errors import InputError
 from fivesigma.core.jit import jit
 from fivesigma.core.nuisance import nuisances_of
 from fivesigma.core.pairing import check_effective_sizes
-from fivesigma.core.sample import Sample, effective_size
+from fivesigma.core.sample import Sample, effective_size, pooled_ids
 from fivesigma.core.threads import threaded_each
 from fivesigma.null.labels import Labels, Relabelling, SignFlips
 from fivesigma.null.methods import Method, Multiplier, Permutation
 from fivesigma.null.statistic import Terms
-from fivesigma.twosample.damping import damped
+from fivesigma.twosample import damping
 from fivesigma.twosample.influence import Influence, find_influence
 
 MIN_GROUPS = 2
@@ -182,12 +182,9 @@ def _relabelled(
 def _flipped(a: Sample, b: Sample, points: Floats | None, groups: Indices | None) -> Design:
     weights = (a.shares * len(a), b.shares * len(b))
     notes: tuple[str, ...] = ()
-    if points is not None and (gentler := damped(points, weights)) is not None:
+    if points is not None and (gentler := damping.damped(points, weights)) is not None:
         weights = gentler
-        notes = (
-            "The weights vary with position, so both samples were weighted down where they are "
-            "large. The hypothesis tested is the same.",
-        )
+        notes = (damping.NOTE,)
     first, second = (w / w.sum() for w in weights)
     sizes = (effective_size(first), effective_size(second))
     check_effective_sizes(sizes)
@@ -218,5 +215,5 @@ def _group_numbers(a: Sample, b: Sample) -> tuple[Indices | None, Indices | None
     separate = None if len(ids_a) + len(ids_b) == len(numbers) else numbers
     if a.groups is None or b.groups is None:
         return separate, separate
-    ids, joined = np.unique(np.concatenate([ids_a, ids_b]), return_inverse=True)
+    ids, joined = np.unique(pooled_ids(ids_a, ids_b), return_inverse=True)
     return separate, separate if len(ids) == len(joined) else joined[numbers]

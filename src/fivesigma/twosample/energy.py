@@ -9,10 +9,11 @@ from fivesigma.core.seeds import RngLike
 from fivesigma.core.significance import sigma_from_log
 from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.null.methods import Method
-from fivesigma.null.solve import Verdict, solve
+from fivesigma.null.solve import Verdict
 from fivesigma.pairs.choice import EngineName
 from fivesigma.pairs.metric import ScaleLike, plain_scale
 from fivesigma.twosample.call import Call
+from fivesigma.twosample.effects import energy_limit
 from fivesigma.twosample.setup import KernelChoice, Setup, distance_notes, set_up
 from fivesigma.twosample.statistic import EnergyStatistic
 
@@ -39,6 +40,7 @@ def energy_test(
         a, b: Anything that `Sample` takes, or a `Sample` with weights and groups.
         kernel: One of `fs.kernels`, a vectorised function of distance, or a list of them. The
             default is a scan of Gaussian widths. For several, p includes the trials factor.
+            Beside the default scan, sentinels and stray clusters are counted.
         scale: Each variable's unit of distance. "std" is its pooled standard deviation, with far
             outliers winsorised; None keeps raw units; or give a number for each variable.
         method: `Permutation`, `Multiplier`, `Asymptotic` or `Tilted`. The default takes the
@@ -56,29 +58,25 @@ def energy_test(
     True
     """
     with running_on(executor):
-        setup = set_up(a, b, kernel, scale, method, engine, exchangeable, rng, device)
-        verdict = solve(EnergyStatistic(setup), method, setup.seed)
+        call = Call.checked(a, b, method, exchangeable, rng).unweighted()
+        setup = set_up(call, kernel, scale, engine, device)
+        verdict = call.solved(EnergyStatistic(setup), setup.design, counts_strays=kernel is None)
         settings = {
             "kernel": kernel if kernel is None else [repr(each.kernel) for each in setup.engines],
             "scale": plain_scale(scale, setup.a.names),
             "engine": engine,
         }
-        return energy_result(setup, verdict, method, bool(exchangeable), settings)
+        return energy_result(call, setup, verdict, settings)
 
 
-def energy_result(
-    setup: Setup,
-    verdict: Verdict,
-    method: Method | None,
-    exchangeable: bool,
-    settings: dict[str, Any],
-) -> Result:
+def energy_result(call: Call, setup: Setup, verdict: Verdict, settings: dict[str, Any]) -> Result:
     best, statistic = setup.engines[verdict.best], verdict.observed[verdict.best]
-    effect_size = None
+    effect_size = effect_limit = None
     if best.kernel.width is not None and (overlap := setup.glance.mean(best.kernel)) > 1e-5:
         # 2T is the squared difference of the smoothed densities; the overlap is their square.
         effect_size = math.sqrt(2 * max(statistic, 0.0) / overlap)
-    call = Call(setup.a, setup.b, method, exchangeable, setup.seed)
+        if (limit := energy_limit(statistic, verdict.null_distribution)) is not None:
+            effect_limit = math.sqrt(2 * limit / overlap)
     notes = distance_notes(setup.a, setup.space)
     return replace(
         call.result("Energy test", setup.design, verdict, settings, notes),
@@ -88,6 +86,7 @@ def energy_result(
         engine=best.name,
         kernel_kept=1 - best.kernel_error**2,
         effect_size=effect_size,
+        effect_limit=effect_limit,
         effect_meaning="the densities differ by {} (rms) at this width",
         scan=_scan_points(setup, verdict),
     )

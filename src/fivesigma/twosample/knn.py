@@ -13,7 +13,6 @@ from fivesigma.core.result import Result
 from fivesigma.core.seeds import RngLike
 from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.null.methods import Method
-from fivesigma.null.solve import solve
 from fivesigma.null.statistic import Operator, Statistic, Terms
 from fivesigma.pairs.form import CentredForm
 from fivesigma.pairs.graph import Graph
@@ -46,7 +45,7 @@ def knn_test(
     >>> knn_test([1, 2, 3, 4], [11, 12, 13, 14], k=3).statistic
     1.0
     """
-    call, k = Call.checked(a, b, method, exchangeable, rng), whole_number("k", k, 1)
+    call, k = Call.checked(a, b, method, exchangeable, rng).unweighted(), whole_number("k", k, 1)
     size = len(call.a) + len(call.b)
     if k >= size:
         raise InputError(f"k={k} needs {k + 1} events, but there are {size}; lower k.")
@@ -61,7 +60,7 @@ def knn_test(
         space = metric_space(call.a.values, call.b.values, scale, call.a.names)
         design = call.design(space.points)
         graph = Graph(space.points, k, space.spread, call.seed.generator("ties"))
-        verdict = solve(_Mixing(graph, design), method, call.seed)
+        verdict = call.solved(_Mixing(graph, design), design)
     settings = {"k": k, "scale": plain_scale(scale, call.a.names)}
     result = call.result(
         "Nearest-neighbour test", design, verdict, settings, distance_notes(call.a, space)

@@ -67,6 +67,14 @@ class Kolmogorov(BinnedStatistic):
         is_large = self.design.is_plain and self.effective_size >= _LARGE_SAMPLE / 2
         return replace(self._limit(), is_bound=True) if is_large else None
 
+    def log_flip_bound(self, value: float) -> float:
+        """Flips have lighter tails than a Gaussian walk, whose crossings are counted (Durbin)."""
+        deviations = self.flip_deviations(is_cumulative=True)
+        heights = (value * self.effective_size**0.5 / deviations).clip(0, 1e50)
+        steps = np.bincount(self.entries.cells, self.entries.charges**2, self.count)
+        firsts = np.minimum(steps / deviations * heights**2 / deviations, 1.0)
+        return float(special.logsumexp(special.log_ndtr(-heights), b=2 * firsts + 1e-300))
+
     def _limit(self) -> Tail:
         root = math.sqrt(self.effective_size)
         scaled = root * self._gap

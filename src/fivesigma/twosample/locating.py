@@ -16,6 +16,7 @@ from fivesigma.null.methods import Multiplier, Permutation, Sampled, check_metho
 from fivesigma.null.skew import evidence_ratio
 from fivesigma.pairs.choice import EngineName
 from fivesigma.pairs.metric import ScaleLike
+from fivesigma.twosample.call import Call
 from fivesigma.twosample.fields import Fields, kernel_offsets
 from fivesigma.twosample.location import Location
 from fivesigma.twosample.setup import KernelChoice, Setup, set_up
@@ -40,7 +41,7 @@ def locate(
     """`fs.locate`, for two samples."""
     check_method(method, (Permutation, Multiplier))
     with workers():
-        setup = set_up(a, b, kernel, scale, method, engine, exchangeable, rng, device)
+        setup = set_up(Call.checked(a, b, method, exchangeable, rng), kernel, scale, engine, device)
         statistic = EnergyStatistic(setup)
         fields = Fields(setup, statistic)
         observed = _observed_fields(setup, fields)

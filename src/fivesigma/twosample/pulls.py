@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from fivesigma.core.arrays import Floats
+from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.chi_square import log_prob
 from fivesigma.null.labels import SignFlips
 from fivesigma.null.statistic import Tail, Terms
@@ -107,20 +107,30 @@ class LargestPull(BinnedStatistic):
         reach = (self.observed() - self.tolerance()) * self._errors[filled][first]
         logs = np.array(
             [
-                _log_tails(size, marked, int(total), excess * self.labels.deviation * size**0.5)
+                log_hypergeometric_tails(
+                    size, marked, int(total), excess * self.labels.deviation * size**0.5
+                )
                 for total, excess in zip(totals, reach, strict=True)
             ]
         )
         if not len(logs) or filled.sum() == 2:  # two bins mirror each other
             return Tail.from_log(logs.max(initial=-np.inf) if len(logs) else 0.0, 0.0, "exact")
-        log_pvalue = special.logsumexp(logs, b=repeats)
-        if log_pvalue > -30:
-            misses = np.log1p(-np.minimum(np.exp(logs), 1 - 1e-16))
-            log_pvalue = math.log(-math.expm1(repeats @ misses))
-        return Tail.from_log(log_pvalue, 1 / filled.sum() ** 2, "asymptotic")
+        return Tail.from_log(log_any(logs, repeats), 1 / filled.sum() ** 2, "asymptotic")
+
+    def log_flip_bound(self, value: float) -> float:
+        """Bonferroni's, from Gaussian tails. Those of a few flips can be twice as heavy."""
+        heights = (value * self._errors / self.flip_deviations(is_cumulative=False)).clip(0, 1e50)
+        return float(special.logsumexp(special.log_ndtr(-heights), b=4.0))
 
 
-def _log_tails(size: int, marked: int, total: int, excess: float) -> float:
+def log_any(logs: Floats, repeats: Array) -> float:
+    """The chance that any of some independent trials succeeds, from each one's."""
+    if (log_sum := float(special.logsumexp(logs, b=repeats))) < -30:
+        return log_sum
+    return math.log(-math.expm1(repeats @ np.log1p(-np.minimum(np.exp(logs), 1 - 1e-16))))
+
+
+def log_hypergeometric_tails(size: int, marked: int, total: int, excess: float) -> float:
     """log P(|count − its mean| ≥ excess), for `total` of `size` events of which some are marked."""
     mean, span = total * marked / size, 40 + 10 * math.sqrt(total)
     lowest, highest = max(0, total + marked - size), min(total, marked)

@@ -8,8 +8,7 @@ from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError
 from fivesigma.core.memory import check_memory
 from fivesigma.core.sample import Sample
-from fivesigma.core.seeds import RngLike, Seed
-from fivesigma.null.methods import Method
+from fivesigma.core.seeds import Seed
 from fivesigma.pairs.choice import EngineName, check_engine_name, choose_engine
 from fivesigma.pairs.device import Device
 from fivesigma.pairs.engine import Engine
@@ -17,7 +16,7 @@ from fivesigma.pairs.glance import Glance
 from fivesigma.pairs.kernels import Gaussian, Kernel, KernelLike, as_kernel
 from fivesigma.pairs.metric import ScaleLike, Space, flattened, metric_space
 from fivesigma.twosample.call import Call
-from fivesigma.twosample.design import Design, choose_design
+from fivesigma.twosample.design import Design
 from fivesigma.twosample.widths import default_widths, scan_shares
 
 KernelChoice = KernelLike | Sequence[KernelLike] | None
@@ -49,26 +48,21 @@ def distance_notes(sample: Sample, space: Space) -> tuple[str, ...]:
 
 
 def set_up(
-    a: Any,
-    b: Any,
+    call: Call,
     kernel: KernelChoice,
     scale: ScaleLike,
-    method: Method | None,
-    engine: EngineName | None,
-    exchangeable: bool,
-    rng: RngLike,
+    engine: EngineName | None = None,
     device: Any = None,
 ) -> Setup:
     place = Device.named(device)
     check_engine_name(engine)
     kernels = given_kernels(kernel)
-    call = Call.checked(a, b, method, exchangeable, rng)
     first, second, seed = call.a, call.b, call.seed
     size = len(first) + len(second)
     remedy = "use fewer columns or events, or fs.stream_test (--stream)"
     check_memory(size * (16 * len(first.names) + 30), f"a test of {size:,} events", remedy)
     space = metric_space(first.values, second.values, scale, first.names)
-    design = choose_design(first, second, space.points, method, exchangeable)
+    design = call.design(space.points)
     glanced = min(size, 256 if kernels and len(kernels) == 1 and size < 10_000 else 768)
     glance = Glance(space.points[:, seed.generator("glance").choice(size, glanced, replace=False)])
     scanned = kernels or [Gaussian(w) for w in default_widths(space, design, glance)]

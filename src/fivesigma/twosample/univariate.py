@@ -16,9 +16,9 @@ from fivesigma.core.result import Result
 from fivesigma.core.seeds import RngLike
 from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.null.methods import Method
-from fivesigma.null.solve import solve
 from fivesigma.twosample.call import Call
 from fivesigma.twosample.cramer import Cramer, Variant
+from fivesigma.twosample.effects import share_limit
 from fivesigma.twosample.kolmogorov import Kolmogorov
 from fivesigma.twosample.ranking import rank
 
@@ -46,7 +46,7 @@ def ks_test(
     >>> ks_test([1, 2, 3, 4, 5], [6, 7, 8, 9, 10]).pvalue == 2 / 252
     True
     """
-    call = Call.checked(x, y, method, exchangeable, rng)
+    call = Call.checked(x, y, method, exchangeable, rng).unweighted()
     return _test(call, None, *call.one_variable(), executor)
 
 
@@ -64,7 +64,7 @@ def cvm_test(
     >>> round(cvm_test([1, 2, 3], [4, 5, 6]).statistic, 4)
     0.5278
     """
-    call = Call.checked(x, y, method, exchangeable, rng)
+    call = Call.checked(x, y, method, exchangeable, rng).unweighted()
     return _test(call, "cvm", *call.one_variable(), executor)
 
 
@@ -84,7 +84,7 @@ def ad_test(
     >>> ad_test(range(50), range(100, 150), rng=1).sigma > 9
     True
     """
-    call = Call.checked(x, y, method, exchangeable, rng)
+    call = Call.checked(x, y, method, exchangeable, rng).unweighted()
     return _test(call, "ad", *call.one_variable(), executor)
 
 
@@ -105,7 +105,10 @@ def watson_test(
     >>> watson_test([0.1, 0.2, 6.2], [3.0, 3.1, 3.2]).pvalue
     0.3
     """
-    call, turn = Call.checked(x, y, method, exchangeable, rng), positive_number("period", period)
+    call, turn = (
+        Call.checked(x, y, method, exchangeable, rng).unweighted(),
+        positive_number("period", period),
+    )
     angles = call.one_variable()
     if (span := max(np.ptp(each) for each in angles)) > 2.001 * turn:
         raise InputError(
@@ -115,19 +118,28 @@ def watson_test(
     # Rounded, so that an angle and the same one a turn later stay tied.
     first, second = (np.round(each / turn % 1, 11) % 1 for each in angles)
     result = _test(call, "watson", first, second, executor)
-    return replace(result, effect_size=None, settings={**result.settings, "period": turn})
+    return replace(
+        result, effect_size=None, effect_limit=None, settings={**result.settings, "period": turn}
+    )
 
 
 def _test(
     call: Call, variant: Variant | None, x: Floats, y: Floats, executor: ExecutorLike
 ) -> Result:
     with running_on(executor):
-        ranking = rank(call, x, y)
-        parts = (ranking.design, ranking.cells, ranking.count)
-        statistic = Kolmogorov(ranking) if variant is None else Cramer(*parts, variant)
-        verdict = solve(statistic, call.method, call.seed)
+        return of_values(call, variant, x, y)
+
+
+def of_values(
+    call: Call, variant: Variant | None, x: Floats, y: Floats, counts_strays: bool = False
+) -> Result:
+    ranking = rank(call, x, y)
+    parts = (ranking.design, ranking.cells, ranking.count)
+    statistic = Kolmogorov(ranking) if variant is None else Cramer(*parts, variant)
+    verdict = call.solved(statistic, ranking.design, counts_strays)
     return replace(
         call.result(TITLES[variant or "ks"], ranking.design, verdict),
         effect_size=ranking.largest_gap,
+        effect_limit=share_limit(ranking.largest_gap, call.a, call.b),
         effect_meaning="a cut can keep {} more of one sample than of the other",
     )
