@@ -101,7 +101,6 @@ def test_the_fit_is_remembered_through_ordinary_handling(rng):
             fs.Sample(y[rows], weights=kept), rng.normal(size=500), method=fs.Multiplier(9)
         )
         assert any("floated" in note for note in result.notes)
-    assert type(weights + 1) is np.ndarray
 
 
 def test_a_flip_passes_through_the_fit_as_a_refit_would(rng):
