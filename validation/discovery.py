@@ -82,7 +82,32 @@ def _far_row(table, pool, events, sigma, width, count):
     table.row(f"{events:,}", np.size(width), f"{tilted.sigma:.2f}σ", *cells, ok=ok)
 
 
+def _floated(case):
+    """Two fits of a smooth spectrum with a peak, whose p plain toys can still reach."""
+    edges, model = np.linspace(0, 1, 41), fit_models.spectrum(100, 5000)
+    counts = np.diff(5000 * fit_models.slope().cdf(edges) + 115 * fit_models.peak().cdf(edges))
+    data, fixed = (counts.round(), edges), ["width"] * (case != "position and width")
+    limits = {"width": (0.03, 0.1), "n_s": (None if "either" in case else 0, None)}
+    return fs.fit(fit_models.slope(), data), fs.fit(model, data, fixed=fixed, limits=limits)
+
+
+def floated_peaks(count):
+    header = ("free", "global", "plain toys", "their p over it")
+    table = Table("`likelihood_ratio_test` by importance sampling", *header)
+    for case in ("position", "position and width", "position, and a yield of either sign"):
+        fits, rng = _floated(case), generator(f"floated {case}")
+        tilted, plain = (
+            fs.likelihood_ratio_test(*fits, method=method, rng=rng)
+            for method in (fs.Tilted(), fs.Toys(count))
+        )
+        error = np.hypot((tilted.pvalue / count) ** 0.5, tilted.pvalue_error)
+        ratio = f"{plain.pvalue / tilted.pvalue:.2f} ± {error / tilted.pvalue:.2f}"
+        ok = tilted.method == "tilted" and abs(plain.pvalue - tilted.pvalue) < 3 * error
+        table.row(case, f"{tilted.sigma:.2f}σ", f"{count:,}", ratio, ok=ok)
+
+
 def run(count):
+    floated_peaks(5 * count)
     table = Table("Background only", "events", "p-value", "toys", "at 5%", "mean p")
     for events, number in ((20, count // 5), (1000, count // 2)):
         whole, local = toys(f"bump {events}", partial(_background_only, events), number).T

@@ -4,7 +4,7 @@ from scipy import ndimage, stats
 
 import fivesigma as fs
 from fivesigma.discovery.upcrossings import euler_characteristics
-from validation import fit_models
+from validation import backgrounds, fit_models
 
 GRID = np.linspace(0.2, 0.8, 25)
 
@@ -27,7 +27,7 @@ def spectrum(signal, background, rng):
 )
 def test_the_scan_is_that_of_plain_fits(signal, background, bins, rng):
     x, model = spectrum(signal, background, rng), fit_models.spectrum(10, background)
-    result = hunt(np.histogram(x, bins, (0, 1)) if bins else x, method=fs.Toys(5))
+    result = hunt(np.histogram(x, bins, (0, 1)) if bins else x, method=fs.Toys(5), extra_terms=0)
     null = fs.fit(model, x, bins=bins, fixed={"n_s": 0}).minimum
     expected = [
         null - fs.fit(model, x, bins=bins, fixed={"mu": mu, "width": 0.02}).minimum for mu in GRID
@@ -38,7 +38,7 @@ def test_the_scan_is_that_of_plain_fits(signal, background, bins, rng):
 
 def test_importance_sampling_and_upcrossings_agree_with_plain_toys(rng):
     x = stats.truncexpon(2, scale=0.5).ppf(np.arange(0.5, 2000) / 2000)
-    x = np.append(x, stats.norm(0.5, 0.02).ppf(np.arange(0.5, 36) / 36))
+    x = np.append(x, stats.norm(0.5, 0.02).ppf(np.arange(0.5, 42) / 42))
     plain, tilted = (hunt(x, method=method, rng=rng) for method in (fs.Toys(4000), fs.Tilted(0.07)))
     assert tilted.method == "tilted"
     for pvalue in (tilted.pvalue, plain.upcrossing_pvalue):
@@ -58,6 +58,7 @@ def test_a_far_tail_of_a_few_events_is_poissons():
         "positions": edges[1:] - 0.05,
         "shape": lambda x, at, w: np.abs(x - at) < w,
         "rng": 1,
+        "extra_terms": 0,
     }
     result = fs.bump_hunt((counts, edges), known, **options)
     assert result.local_pvalue == pytest.approx(stats.poisson.sf(8, 0.5), rel=0.35)
@@ -122,6 +123,7 @@ def test_scans_made_elsewhere(shape, rng):
         ({"positions": [2.0]}, "within the background's range"),
         ({"shape": lambda x, at, w: -x}, "not negative"),
         ({"domain": (0, 1)}, "named background"),
+        ({"extra_terms": -1}, "extra_terms"),
         ({"method": fs.Permutation()}, "does not apply"),
     ],
 )
@@ -142,11 +144,22 @@ def test_a_handful_of_events():
     assert result.null_distribution.max() < 30
 
 
-def test_a_range_beyond_the_cuts_is_refused_and_a_wrong_shape_is_noted(rng):
+def test_a_range_beyond_the_cuts_is_refused(rng):
     x = fit_models.gamma().generate(5000, rng=rng)
     with pytest.raises(fs.InputError, match="narrow the range"):
         fs.bump_hunt(x[x > 0.2], "exponential", width=0.02, domain=(0.1, 1))
-    result = fs.bump_hunt(
-        x[x > 0.03], "exponential", width=0.02, domain=(0.03, 1), method=fs.Toys(1)
-    )
-    assert any("the fit is poor" in note for note in result.notes)
+
+
+def test_ten_billion_counts(rng):
+    name = "the right one, an exponential"
+    data = backgrounds.spectrum(name, 1e10, rng, 1e6)
+    result = backgrounds.hunt(name, data, method=fs.Toys(30), rng=rng)
+    assert result.n_signal == pytest.approx(1e6, rel=0.15)
+    assert result.n_failed == 0
+    assert 3 < result.null_distribution.mean() < 7
+
+
+def test_rounded_events_are_binned_in_whole_steps(rng):
+    x = fit_models.slope().generate(1_000_000, rng=rng).round(2)
+    result = fs.bump_hunt(x, "exponential", width=0.005, domain=(0, 1), method=fs.Toys(1))
+    assert result.statistic < 4.5**2

@@ -75,6 +75,7 @@ def test_a_free_position_takes_toys_and_pays_for_looking(rng):
         fit_models.slope(),
         width=0.015,
         positions=np.linspace(0.2, 0.8, 150),
+        extra_terms=0,
         method=fs.Toys(999),
         rng=rng,
     )
@@ -152,3 +153,26 @@ def test_groups_must_match_and_count_once(rng):
     assert grouped.statistic == pytest.approx(once.statistic, rel=0.1)
     with pytest.raises(fs.InputError, match="same data"):
         fs.likelihood_ratio_test(fs.fit(model, twice, fixed="tau"), fs.fit(model, twice.values))
+
+
+def test_a_floated_peak_goes_on_into_the_far_tail_as_a_bump_hunt_does(rng):
+    edges, model = np.linspace(0, 1, 41), fit_models.spectrum(200, 5000)
+    counts = np.diff(5000 * fit_models.slope().cdf(edges) + 190 * fit_models.peak().cdf(edges))
+    data = counts.round(), edges
+    null, free = fs.fit(fit_models.slope(), data), fs.fit(model, data, fixed="width")
+    result = fs.likelihood_ratio_test(null, free, method=fs.Tilted(0.2), rng=rng)
+    grid = np.linspace(0.2, 0.8, 121)
+    hunt = fs.bump_hunt(data, null, width=0.05, positions=grid, extra_terms=0, rng=rng)
+    assert (result.method, result.is_bound) == ("tilted", False)
+    assert result.sigma > 4
+    assert result.log_pvalue == pytest.approx(hunt.log_pvalue, abs=3.5 * np.hypot(0.2, 0.1))
+
+
+def test_a_far_tail_of_a_few_events_is_poissons(rng):
+    flat, data = fs.Model(lambda x: 1.0, [(0, 1)]), (np.array([11]), np.array([0, 1]))
+    null, free = (
+        fs.fit(fs.Sum({"s": flat, "b": flat}), data, fixed=f)
+        for f in ({"b": 0.5, "s": 0}, {"b": 0.5})
+    )
+    result = fs.likelihood_ratio_test(null, free, rng=rng)
+    assert result.pvalue == pytest.approx(stats.poisson.sf(10, 0.5), rel=0.35)

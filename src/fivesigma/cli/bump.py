@@ -11,13 +11,13 @@ from fivesigma.core.errors import InputError, whole_number
 from fivesigma.discovery.backgrounds import named_background
 from fivesigma.discovery.bump import bump_hunt
 from fivesigma.discovery.peaks import MAX_PEAKS
-from fivesigma.fitting.domains import Box
 from fivesigma.io.reading import read
 
 
 def run(options: Namespace) -> int:
     method, (low, high), positions = parse.method(options), options.range, None
-    background = named_background(options.background.lower(), Box([(low, high)]))
+    background = options.background.lower()
+    named_background(background, [(low, high)])  # a misspelling is refused before any reading
     check_output("--plot", options.plot, PLOT_FORMATS)
     if options.positions is not None:
         first, last, count = options.positions
@@ -46,12 +46,12 @@ def run(options: Namespace) -> int:
             background,
             width=options.width,
             positions=positions,
+            domain=[(low, high)],
             method=method,
             rng=options.seed,
             executor=executor,
         )
-    notes = [f"The background is taken to be {options.background} from {low:g} to {high:g}."]
-    notes += [f"Dropped {sample.dropped:,} events with NaN or inf."] * bool(sample.dropped)
+    notes = [f"Dropped {sample.dropped:,} events with NaN or inf."] * bool(sample.dropped)
     result = printed(result, options, notes)
     if options.plot is not None:
         save_plot(result, options.plot)

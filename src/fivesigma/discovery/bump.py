@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fivesigma.core.arrays import Floats
+from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.chi_square import deviance_roots, log_prob
-from fivesigma.core.errors import InputError
+from fivesigma.core.errors import InputError, whole_number
 from fivesigma.core.histograms import is_binned
+from fivesigma.core.rounding import Grid
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.core.spreading import ExecutorLike, running_on
@@ -20,12 +21,12 @@ from fivesigma.discovery.backgrounds import named_background
 from fivesigma.discovery.hunt import Hunt
 from fivesigma.discovery.peaks import Peaks
 from fivesigma.discovery.result import Bump
-from fivesigma.discovery.spectra import Spectra
-from fivesigma.fitting.costs import Binned, ModelCost, Unbinned
+from fivesigma.discovery.spectra import fine_edges
+from fivesigma.discovery.surviving import MOST_TERMS, Search, surviving_search
 from fivesigma.fitting.data import as_counts
 from fivesigma.fitting.domains import Box, Limits, as_domain
 from fivesigma.fitting.fitter import fit
-from fivesigma.fitting.model import as_model
+from fivesigma.fitting.model import Model, as_model
 from fivesigma.fitting.result import Fit, FitWarning, checked_fit
 from fivesigma.fitting.sum import Sum
 from fivesigma.null.blocks import shard_notes
@@ -36,6 +37,9 @@ _REFITTED_VALUES = 3_000_000
 # An end of the range may be empty where this many events are expected: a chance of 3e-7.
 _MISSING_EVENTS = 15
 _POOR_FIT = math.log(1e-4)
+# With more events than this in each of the toys' bins, the data are binned too.
+_EVENTS_PER_BIN = 4
+_NEEDS_COUNTS = "a bump hunt needs events without weights or groups, so that toys can be made."
 
 
 def bump_hunt(
@@ -46,6 +50,7 @@ def bump_hunt(
     positions: ArrayLike | None = None,
     shape: Callable[[Floats, float, float], ArrayLike] | None = None,
     domain: Box | Limits | None = None,
+    extra_terms: int | None = None,
     method: Toys | Asymptotic | Tilted | None = None,
     rng: RngLike = None,
     executor: ExecutorLike = None,
@@ -53,7 +58,8 @@ def bump_hunt(
     """Is there a peak anywhere in this spectrum? Gives the local and the global significance.
 
     The background's parameters and yield are fitted with each peak, in the data and in each toy.
-    The result is only as good as the background's shape.
+    Its shape is given one more parameter than the best peak needs, so that a wrong one does not
+    pass for a peak.
 
     Args:
         x: Unweighted events of one variable, or their histogram.
@@ -64,6 +70,8 @@ def bump_hunt(
             between. The default is every half width, two widths clear of the ends.
         shape: `shape(x, position, width)`, in place of a Gaussian. It need not be normalised.
         domain: The range, such as (105, 160), for a named background.
+        extra_terms: How many parameters to add to the background, in place of that rule. Give 0
+            if its shape is certain, or if you have tested it yourself.
         method: `Toys`, `Tilted` (importance sampling) or `Asymptotic` (upcrossings). The default
             throws plain toys, and goes on by importance sampling if too few reach the data.
         rng, executor: As in `energy_test`.
@@ -75,17 +83,23 @@ def bump_hunt(
     (0.4, True)
     """
     check_method(method, (Toys, Asymptotic, Tilted))
-    seed, (null, columns) = Seed.of(rng), _background_fit(x, background, domain)
-    span = null.model.domain.limits[0]
+    if extra_terms is not None:
+        extra_terms = whole_number("extra_terms", extra_terms, 0, MOST_TERMS)
+    seed, (model, options) = Seed.of(rng), _background(x, background, domain)
+    events = None if is_binned(x) else _events(x, model)
+    span = (model.domain.within(as_counts(x).span) if events is None else model.domain).limits[0]
     peaks = Peaks(span, positions, width, shape)
+    x = x if events is None else _to_fit(events, peaks)
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        null = checked_fit(fit(model, x, **options))
+    if null.problem.cost.is_weighted or not null.problem.cost.size:
+        raise InputError(_NEEDS_COUNTS)
     with running_on(executor):
-        spectra = Spectra(null.problem, null.theta, peaks, span)
-        observed = spectra.observed()
-        best = observed.highest()
-        fitted = observed.refit(best).theta
-        edges, spectrum = _histogram(null, peaks, best, fitted)
-        _check_ends(edges, spectrum)
-        hunt = Hunt(spectra, peaks, observed, best, seed)
+        plain = Search(null.problem, null.theta, peaks)
+        _check_ends(*_histogram(plain, events))
+        search = surviving_search(plain, null, as_counts(x) if is_binned(x) else x, extra_terms)
+        observed, best, (edges, spectrum) = search.observed, search.best, _histogram(search, events)
+        hunt = Hunt(search, seed)
         tail = hunt.global_tail(method)
         local = min(hunt.local_log_pvalue(), tail.log_pvalue)
         # For the plot of the scan, the other peaks too, as far as that is cheap.
@@ -100,7 +114,7 @@ def bump_hunt(
         *tail.notes,
         *hunt.notes(),
         *shard_notes(method),
-        *_misfit(spectrum, int(null.problem.is_free.sum()) + 2),
+        *_misfit(spectrum, int(null.problem.is_free.sum()) + search.n_terms + 2),
         *(doubt,) * (not hunt.trusts_crossings and tail.log_pvalue != LOG_BOUND),
     )
     size = null.problem.cost.size
@@ -113,7 +127,9 @@ def bump_hunt(
         upcrossing_pvalue=crossings.pvalue if hunt.trusts_crossings else None,
         position=float(peaks.positions.flat[best]),
         width=float(peaks.widths.flat[best]),
-        n_signal=float(fitted[-1]),
+        n_signal=float(search.fitted[-1]),
+        background=_described(background, null, search),
+        extra_terms=search.n_terms,
         positions=peaks.positions,
         widths=peaks.widths,
         q=observed.q.reshape(peaks.widths.shape),
@@ -121,11 +137,11 @@ def bump_hunt(
         spectrum=spectrum,
         n_a=round(size),
         effective_n_a=round(size),
-        columns=columns,
+        columns=() if events is None else events.columns or (),
         n_failed=hunt.n_failed,
         seed=seed.value,
         settings={
-            "background": dict(null.values),
+            "background": search.values,
             "method": None if method is None else repr(method),
         },
         null_distribution=hunt.toys.values[:, 0],
@@ -133,9 +149,10 @@ def bump_hunt(
     )
 
 
-def _background_fit(
+def _background(
     x: Any, background: Any, domain: Box | Limits | None
-) -> tuple[Fit, tuple[str, ...]]:
+) -> tuple[Model, dict[str, Any]]:
+    """With a yield, and with the options of its fit."""
     options: dict[str, Any] = {}
     if isinstance(background, str):
         if domain is None and not is_binned(x):
@@ -148,21 +165,43 @@ def _background_fit(
     if isinstance(background, Fit):
         limits = dict(zip(background.values, background.problem.limits.tolist(), strict=True))
         background, options = background.model, {"fixed": background.fixed, "limits": limits}
-    model, columns = as_model(background), tuple[str, ...]()
-    model = model if model.yields else Sum({"the background's yield": model})
-    if not is_binned(x):
-        sample = model.domain.select(Sample(x))
-        x = sample.select(sample.names, np.argsort(sample.values[:, 0]))
-        columns = sample.columns or ()
-    with warnings.catch_warnings(action="ignore", category=FitWarning):
-        null = checked_fit(fit(model, x, **options))
-    if null.problem.cost.is_weighted or not null.problem.cost.size:
-        raise InputError(
-            "a bump hunt needs events without weights or groups, so that toys can be made."
-        )
-    if null.model.domain.dimensions != 1 or not null.model.domain.is_finite:
+    model = as_model(background)
+    if model.domain.dimensions == 1 and is_binned(x):
+        domain = model.domain.within(as_counts(x).span[:1])
+    else:
+        domain = model.domain
+    if domain.dimensions != 1 or not domain.is_finite:
         raise InputError("a bump hunt needs a background of one variable, on a finite range.")
-    return null, columns
+    return model if model.yields else Sum({"the background's yield": model}), options
+
+
+def _events(x: Any, model: Model) -> Sample:
+    sample = model.domain.select(Sample(x))
+    has_weights = sample.weights is not None and np.any(sample.weights != 1)
+    if has_weights or (sample.groups is not None and len(np.unique(sample.groups)) < len(sample)):
+        raise InputError(_NEEDS_COUNTS)
+    return sample
+
+
+def _to_fit(events: Sample, peaks: Peaks) -> Sample | tuple[Indices, Floats]:
+    """Few events in rising order, and many or rounded ones in bins."""
+    x, edges = events.values[:, 0], fine_edges(peaks)
+    if (grid := Grid.of(x)) is not None:  # each bin takes whole steps, and none that a cut split
+        values = grid.rounded(edges)
+        ends, slack = np.sort(np.append(*grid.cells(values))), 0.01 * (edges[1] - edges[0])
+        ends = ends[(ends >= edges[0] - 1e-4 * slack) & (ends <= edges[-1] + 1e-4 * slack)]
+        return np.histogram(x, ends[np.append(True, np.diff(ends) > slack)])
+    if len(x) > _EVENTS_PER_BIN * len(edges):
+        return np.histogram(x, len(edges) - 1, (edges[0], edges[-1]))
+    return Sample(np.sort(x))
+
+
+def _described(background: Any, null: Fit, search: Search) -> str:
+    name = background if isinstance(background, str) else "the given model"
+    if not (added := [n.split()[-1] for n in search.values if n not in null.values]):
+        return f"{name}, taken as certain"
+    degrees = f"degree{'s' * (len(added) > 1)} {', '.join(added)}"
+    return f"{name}, times exp(free terms of {degrees})"
 
 
 def _check_ends(edges: Floats, spectrum: Floats) -> None:
@@ -182,27 +221,19 @@ def _misfit(spectrum: Floats, fitted: int) -> tuple[str, ...]:
     if ndf < 1 or log_prob(chi2 / 1.1, ndf) > _POOR_FIT:
         return ()
     return (
-        f"Even with the peak, the fit is poor (χ² = {chi2:,.0f} for {ndf} degrees of freedom): the "
-        "significance may come from a wrong shape, or there may be more peaks.",
+        f"Even with the peak, the fit is poor (χ² = {chi2:,.0f} for {ndf} degrees of freedom): "
+        "there may be more peaks, or this one may have another shape.",
     )
 
 
-def _histogram(null: Fit, peaks: Peaks, best: int, fitted: Floats) -> tuple[Floats, Floats]:
-    cost, model = null.problem.cost, null.model
-    assert isinstance(cost, ModelCost)
-    if isinstance(cost, Binned):
-        edges, counts = cost.data.edges[0], cost.counts
-    else:
-        assert isinstance(cost, Unbinned)
-        low, high = model.domain.limits[0]
-        bins = np.clip((high - low) / peaks.widths.flat[best] * (1 + (cost.size > 3000)), 20, 150)
-        counts, edges = np.histogram(cost.rates.points[:, 0], int(bins), (low, high))
-
-    def background(theta: Floats) -> Floats:
-        total = theta[model.yield_indices].sum()
-        return np.asarray(
-            total * np.diff(model.nearby(theta).cdf(edges)) if total > 0 else 0 * counts
-        )
-
-    peak = fitted[-1] * peaks.in_bins(edges)[best]
-    return edges, np.array([counts, background(null.theta), background(fitted[:-1]) + peak])
+def _histogram(search: Search, events: Sample | None) -> tuple[Floats, Floats]:
+    """The edges, and rows of the data, the background alone and the fit with the peak."""
+    spectra, fitted = search.spectra, search.fitted
+    both = spectra.expected_at(fitted[:-1]) + fitted[-1] * spectra.shares[search.best]
+    rows = np.array([spectra.counts, spectra.expected, both])
+    if events is None:
+        return spectra.edges, rows
+    widths = np.ptp(spectra.edges) / search.peaks.widths.flat[search.best]
+    bins = np.clip(widths * (1 + (len(events) > 3000)), 20, 150)
+    starts = np.arange(0, len(both), max(1, round(len(both) / bins)))
+    return np.append(spectra.edges[starts], spectra.edges[-1]), np.add.reduceat(rows, starts, 1)

@@ -1,37 +1,29 @@
 """From the best peak's likelihood ratio to its global and local p-values."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from fivesigma.core.seeds import Seed
 from fivesigma.discovery.formulas import wilks_log_tail
-from fivesigma.discovery.peaks import Peaks
-from fivesigma.discovery.scanning import Spectrum
-from fivesigma.discovery.spectra import TIE, Spectra
+from fivesigma.discovery.importance import FIRST_TOYS, is_gross, staged_tail
+from fivesigma.discovery.spectra import TIE
+from fivesigma.discovery.surviving import Search
 from fivesigma.discovery.upcrossings import euler_characteristics, upcrossing_tail
 from fivesigma.null.methods import Asymptotic, Tilted, Toys
-from fivesigma.null.spectral import LOG_BOUND, within_bound
 from fivesigma.null.statistic import Tail
 from fivesigma.null.toys import ToyRun
 
-_FIRST_TOYS, _MORE_TOYS = 199, 999
-# Toys that must reach the data: to stop there, and to make more plain ones worth while.
-_ENOUGH, _SOME = 60, 10
 # σ × skewness/6 is the error in log p of Wilks' theorem: allowed locally, and for upcrossings.
 _LOCAL_ERROR, _CROSSING_ERROR = 0.1, 0.25
-_GROSS_MARGIN = 10.0
 
 
 class Hunt:
-    def __init__(
-        self, spectra: Spectra, peaks: Peaks, observed: Spectrum, best: int, seed: Seed
-    ) -> None:
-        self._spectra, self._best, self._seed = spectra, best, seed
-        self._shape, self._cells = peaks.widths.shape, observed.cells
-        self.q = q = float(observed.q[best])
-        cells, shape, self._tilted_failures = self._cells, self._shape, 0
+    def __init__(self, search: Search, seed: Seed) -> None:
+        spectra, best, q = search.spectra, search.best, search.q
+        shape, cells = search.peaks.widths.shape, search.observed.cells
+        self._spectra, self._best, self.q, self._seed = spectra, best, q, seed
+        self._shape, self._cells, self._tilted_failures = shape, cells, 0
 
         def toy(rng: np.random.Generator) -> list[float]:
             spectrum = spectra.plain(cells, rng)
@@ -68,23 +60,24 @@ class Hunt:
         if isinstance(method, Toys):
             self.toys.run(method, np.array([self.q]), np.ones(1))
             return self._counted(0)
-        self.toys.extend(_FIRST_TOYS)
         if isinstance(method, Asymptotic):
+            self.toys.extend(FIRST_TOYS)
             return self.by_upcrossings()
-        if wilks_log_tail(self.q, 1, True) + math.log(len(self._cells)) < LOG_BOUND - _GROSS_MARGIN:
-            return Tail.from_log(LOG_BOUND, 0.0, "asymptotic", is_bound=True)
-        rel_error, tail = (method or Tilted()).rel_error, self._counted(0)
-        if (reached := tail.pvalue * (1 + _FIRST_TOYS) - 1) < _SOME:
-            return within_bound(self._tilted(self._cells, rel_error, "tilted"))
-        if method is not None or reached < _ENOUGH:
-            self.toys.extend(
-                max(_MORE_TOYS, int((1 / tail.pvalue - 1) / rel_error**2) * (method is not None))
-            )
-        return self._counted(0)
+
+        def counted(total: int) -> Tail:
+            self.toys.extend(total)
+            return self._counted(0)
+
+        return staged_tail(
+            counted,
+            lambda rel_error: self._tilted(self._cells, rel_error, "tilted"),
+            is_gross(self.q, 1, len(self._cells)),
+            method,
+        )
 
     def local_log_pvalue(self) -> float:
         asymptotic = wilks_log_tail(self.q, 1, True)
-        if self._trusts_wilks or asymptotic < LOG_BOUND - _GROSS_MARGIN:
+        if self._trusts_wilks or is_gross(self.q, 1, 1):
             return asymptotic
         if (counted := self._counted(1)).rel_error < 0.2:
             return counted.log_pvalue

@@ -8,6 +8,7 @@ import numpy as np
 from fivesigma.core.arrays import Array, Floats
 from fivesigma.fitting.costs import ModelCost, Unbinned
 from fivesigma.fitting.result import Fit
+from fivesigma.fitting.starts import without_effect
 
 # Two integration rules may differ by this much in −2 ln L, for each root event.
 _SAME = 1e-3
@@ -41,7 +42,7 @@ def find_nesting(null: Fit, alternative: Fit) -> Nesting | None:
     with np.errstate(all="ignore"):
         for candidate in _candidates(theta, is_new, alternative):
             if _matches(null, alternative, shared, candidate, offset):
-                is_lost = _without_effect(alternative, candidate)
+                is_lost = without_effect(problem, candidate)
                 return Nesting(candidate, problem.is_free & ~is_kept & ~is_lost, is_lost)
     return None
 
@@ -106,16 +107,3 @@ def _matches(
         if not abs(cost(embedded) - offset - problem.cost(values)) < tolerance:
             return False
     return True
-
-
-def _without_effect(alternative: Fit, theta: Floats) -> Array:
-    problem = alternative.problem
-    value, is_lost = problem.cost(theta), problem.is_free.copy()
-    for index in np.flatnonzero(is_lost):
-        for sign in (1, -1):
-            moved = theta.copy()
-            moved[index] = np.clip(
-                theta[index] + sign * 1e3 * problem.steps[index], *problem.limits[index]
-            )
-            is_lost[index] &= abs(problem.cost(moved) - value) < 1e-9 * (1 + abs(value)) ** 0.5
-    return is_lost

@@ -30,6 +30,8 @@ class Peaks:
     ) -> None:
         if shape is not None and not callable(shape):
             raise InputError(f"shape={shape!r} must be a function shape(x, position, width).")
+        self.span = span
+        self._binned: tuple[Floats, Floats] = np.zeros(0), np.zeros(0)
         self.positions, self.widths = _grid(span, positions, width)
         centres, sizes = self.positions.ravel(), self.widths.ravel()
         reach = sizes * (_GAUSSIAN_REACH if shape is None else np.inf)
@@ -64,12 +66,17 @@ class Peaks:
 
     def in_bins(self, edges: Floats) -> Floats:
         """Each peak's share in each bin."""
+        if not np.array_equal(edges, self._binned[0]):  # each background tried asks again
+            self._binned = edges, self._in_bins(edges)
+        return self._binned[1]
+
+    def _in_bins(self, edges: Floats) -> Floats:
         shares = np.empty((len(self), len(edges) - 1))
         for cell, table in enumerate(self._tables):
             cumulative = np.append(0, np.cumsum(table[1:] + table[:-1])) * self._steps[cell] / 2
             x = self._lows[cell] + self._steps[cell] * np.arange(len(table))
             shares[cell] = np.diff(np.interp(edges, x, cumulative))
-        return shares
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True).clip(1e-300))
 
 
 def _grid(span: Floats, positions: Any, width: Any) -> tuple[Floats, Floats]:

@@ -19,6 +19,7 @@ class Bump(Excess):
 
     `q` is −2Δ ln L at `positions` and `widths`, all of shape (positions, widths). `spectrum` has
     a row each for the data, the background alone, and the fit with the peak, in bins of `edges`.
+    `background` says which shape was used: the one given, with `extra_terms` more parameters.
     """
 
     position: float
@@ -28,6 +29,8 @@ class Bump(Excess):
     q: Floats
     edges: Floats
     spectrum: Floats
+    background: str = ""
+    extra_terms: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -40,7 +43,8 @@ class Bump(Excess):
         )
         best = f"{self.n_signal:,.1f} events at grid point {self.position:.6g}"
         best += f", with width {self.width:g}"
-        return [("best peak", best), ("scan", scanned)]
+        rows = [("best peak", best), ("background", self.background), ("scan", scanned)]
+        return [(label, text) for label, text in rows if text]
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """The spectrum, above the local p-value along the scan."""

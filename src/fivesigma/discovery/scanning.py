@@ -94,15 +94,18 @@ class _WithPeak(Cost):
 
     def __init__(self, background: ModelCost, peak: Floats, null: Floats) -> None:
         self._background, self._peak, self.size = background, peak, background.size
-        self._zero = 0.0
         with np.errstate(all="ignore"):
-            self._zero = self(np.append(null, 0.0))
+            rates, self._total = background.rates(null)
+        self._null = np.fmax(rates, 1e-200)
 
     def __call__(self, theta: Floats) -> float:
         (rates, total), counts = self._background.rates(theta[:-1]), self._background.counts
-        logs = np.log(np.fmax(rates + theta[-1] * self._peak, 1e-300))
-        value = 2 * float(total + theta[-1] - (logs.sum() if counts is None else counts @ logs))
-        return value - self._zero if abs(value) < WORST else WORST
+        ratios = np.fmax((rates + theta[-1] * self._peak) / self._null, 1e-300)
+        if counts is None:
+            value = total - self._total + theta[-1] - np.log(ratios).sum()
+        else:  # bin by bin, so that rounding cancels however large the counts
+            value = (self._null * (ratios - 1) - counts * np.log(ratios)).sum()
+        return 2 * float(value) if abs(value) < WORST else WORST
 
 
 @jit
