@@ -42,7 +42,69 @@ def _weighted(case, rng):
     )
 
 
+def _weak_peak(signal, name, rng):
+    """On 500 events. The fit starts where the peak truly is, as it would in a real analysis."""
+    model = fit_models.spectrum(signal, 500).at(width=0.02)
+    fit = fs.fit(model.at(n_s=signal + 1), model.generate(rng=rng), fixed="width")
+    if not fit.valid:
+        return [np.nan] * 2
+    by_toys, truth = fs.interval(fit, name, method=fs.Toys(21), rng=rng), model.params[name]
+    try:
+        return truth in by_toys, truth in fs.profile_interval(fit, name)
+    except fs.FitError:  # it met a lower minimum
+        return truth in by_toys, False
+
+
+# How weights are drawn, and their mean.
+WEIGHTS = {
+    "0.5 to 1.5": (lambda rng, n: rng.uniform(0.5, 1.5, n), 1.0),
+    "exponential": (lambda rng, n: rng.exponential(1, n), 1.0),
+    "log-normal, σ = 1": (lambda rng, n: rng.lognormal(0, 1, n), np.exp(0.5)),
+    "log-normal, σ = 1.5": (lambda rng, n: rng.lognormal(0, 1.5, n), np.exp(1.125)),
+    "±1, a quarter negative": (lambda rng, n: rng.choice([1.0, -1.0], n, p=[0.75, 0.25]), 0.5),
+}
+
+
+def _weighted_count(name, events, rng):
+    draw, mean = WEIGHTS[name]
+    weights = draw(rng, max(rng.poisson(events), 1))
+    summed = fs.weighted_yield(weights)
+    hits = [summed.lower <= events * mean <= summed.upper]
+    hits.append(abs(weights.sum() - events * mean) <= np.linalg.norm(weights))
+    if not weights.sum() > 0 or np.all(weights == 1):  # no fit of weights
+        return [*hits, np.nan]
+    model = fs.Sum({"n": fit_models.slope()})
+    data = fs.Sample(rng.random(len(weights)), weights=weights)
+    try:
+        return [*hits, events * mean in fs.interval(fs.fit(model, data, fixed="tau"), "n")]
+    except fs.InputError:  # too few effective events
+        return [*hits, np.nan]
+
+
+def weak_peaks(count):
+    header = ("parameter", "signal", "toys", "`interval`", "profile")
+    table = Table("A weak peak on 500 events, at 68%", *header)
+    for name, signal in (("mu", 8), ("mu", 20), ("n_s", 4)):
+        rows = toys(f"weak {name} {signal}", partial(_weak_peak, signal, name), count)
+        rows = rows[~np.isnan(rows[:, 0])]
+        rates = (f"{x:.1%}" for x in rows.mean(axis=0))
+        table.row(name, signal, len(rows), *rates, ok=covers(rows[:, 0].sum(), len(rows), 0.6827))
+
+
+def weighted_counts(count):
+    header = ("weights", "events", "`weighted_yield`", "± √Σw²", "`interval` of a fit")
+    table = Table(f"A weighted count, at 68% ({count:,} toys)", *header)
+    for name in WEIGHTS:
+        for events in (10, 100):
+            rows = toys(f"count {name} {events}", partial(_weighted_count, name, events), count)
+            columns = [each[~np.isnan(each)] for each in rows.T]
+            ok = all(covers(each.sum(), len(each), 0.6827) for each in columns[::2])
+            table.row(name, events, *(f"{each.mean():.1%}" for each in columns), ok=ok)
+
+
 def run(count):
+    weak_peaks(count // 4)
+    weighted_counts(count)
     table = Table(
         f"Coverage at {LEVEL:.0%} ({count // 8} toys)", "signal", "background", "by toys", "profile"
     )

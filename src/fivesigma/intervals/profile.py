@@ -9,10 +9,11 @@ from scipy import special
 
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import FitError, InputError, fraction
-from fivesigma.fitting.minimising import Minimum
+from fivesigma.fitting.minimising import Minimum, Problem
 from fivesigma.fitting.regularity import weight_factor
 from fivesigma.fitting.result import Fit, checked_fit
 from fivesigma.intervals.result import Interval
+from fivesigma.intervals.weak import WeakPeak
 
 ONE_SIGMA = 0.6827
 _PRECISION = 2e-4  # in standard deviations
@@ -27,42 +28,47 @@ def sigmas(cl: float) -> float:
 
 
 class Profile:
-    """−2Δ ln L against one parameter, with the others fitted again at each value."""
+    """−2Δ ln L against one parameter, with the others fitted again at each value.
 
-    def __init__(self, fit: Fit, name: str) -> None:
-        self.fit, self.index = fit, fit.index(name)
+    For a weak `peak`, each of those fits searches the whole range for it.
+    """
+
+    def __init__(self, fit: Fit, name: str, peak: WeakPeak | None = None) -> None:
+        self.fit, self.index, self.peak = fit, fit.index(name), peak
+        self.problem = fit.problem if peak is None else peak.problem
+        self.minimise = Problem.minimum if peak is None else peak.minimum
         self.name = name
         self.estimate = fit.values[name]
-        self.limits = fit.problem.limits[self.index]
+        self.limits = self.problem.limits[self.index]
         assert fit.problem.curvature is not None
         error = fit.errors[name]
         self.unit = error if error > 0 else fit.problem.curvature[self.index, self.index] ** -0.5
         self.is_tested = np.arange(len(fit.values)) == self.index
-        self.conditional = fit.problem.fixing(self.index)
+        self.conditional = self.problem.fixing(self.index)
         self._minima = {self.estimate: Minimum(fit.theta, fit.minimum, fit.problem.cost)}
 
     def minimum(self, value: float) -> Minimum | None:
         """None where the model cannot give the data at all."""
         if value not in self._minima:
-            start = self._minima[
-                min(self._minima, key=lambda known: abs(known - value))
-            ].theta.copy()
-            start[self.index] = value
-            try:
-                self._minima[value] = self.conditional.minimum(start)
-            except FitError as error:
+            nearest = min(self._minima, key=lambda known: abs(known - value))
+            for origin in dict.fromkeys([self.estimate if self.peak else nearest, self.estimate]):
+                start = np.where(self.is_tested, value, self._minima[origin].theta)
+                try:
+                    self._minima[value] = self.minimise(self.conditional, start)
+                    break
+                except FitError as error:
+                    failure = f"the fit with {self.name} held at {value:g} failed: {error}."
+            else:
                 with np.errstate(all="ignore"):
                     if self.conditional.cost.fault(start):
                         return None
-                raise FitError(
-                    f"the fit with {self.name} held at {value:g} failed: {error}."
-                ) from None
+                raise FitError(failure)
         return self._minima[value]
 
     def __call__(self, value: float) -> float:
         if (found := self.minimum(value)) is None:
             return math.inf
-        if found.value < self.fit.minimum - _BETTER:
+        if found.value < self.fit.minimum - _BETTER and self.peak is None:
             raise FitError(
                 f"a better minimum lies near {self.name}={value:g}; start the fit there."
             )
@@ -88,6 +94,17 @@ class Profile:
             if (inner := outer) == limit:
                 break
         return limit
+
+    def outlying(self, side: int) -> list[float]:
+        """Where a weak peak might be instead: the range's end, then the other minima inwards."""
+        if self.peak is None or not self.peak.is_searched[self.index]:
+            return []
+        end = self.peak.ranges[self.index, max(side, 0)]
+        count = int(np.clip(abs(end - self.estimate) / self.unit, 24, 500))
+        values = np.linspace(end, self.estimate, count).tolist()
+        rises = np.array([*map(self, values)])
+        is_lowest = (rises[1:-1] < rises[:-2]) & (rises[1:-1] <= rises[2:])
+        return [values[0], *(values[1 + k] for k in np.flatnonzero(is_lowest))]
 
     def clipped(self, value: float) -> float:
         return float(np.clip(value, *self.limits))

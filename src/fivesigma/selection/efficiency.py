@@ -9,6 +9,7 @@ from scipy import special
 from fivesigma.core.arrays import Array, Floats, Indices
 from fivesigma.core.binning import BinsLike, find_bins
 from fivesigma.core.errors import InputError, whole_number
+from fivesigma.core.nuisance import shifts_of
 from fivesigma.core.pairing import check_weights
 from fivesigma.core.sample import Sample
 from fivesigma.intervals.profile import ONE_SIGMA, sigmas
@@ -125,13 +126,14 @@ def _in_cells(
     method: MethodName | None,
 ) -> Floats:
     weights = np.ones(len(sample)) if sample.weights is None else np.asarray(sample.weights)
-    weights = weights / np.abs(weights).max(initial=1e-300)
+    weights = weights / (scale := np.abs(weights).max(initial=1e-300))
     is_plain = sample.groups is None and weights.min() == 1
     if not is_plain and method not in (None, "weighted"):
         raise InputError(
             f"method={method!r} does not cover with weights or groups; leave method=None."
         )
     sides = [weights * is_passed, weights * ~is_passed]
+    added = _from_shapes(is_passed, sample, cells, count) / scale / scale
     if sample.groups is not None:  # a group's events in one bin count as one
         ids = np.unique(sample.groups, return_inverse=True)[1]
         keys, units = np.unique(ids * (count + 1) + cells, return_inverse=True)
@@ -144,11 +146,30 @@ def _in_cells(
         sums(side[None]).repeat(4, axis=0) if is_plain else sums(powers(side)) for side in sides
     )
     chosen = method or ("clopper-pearson" if is_plain else "weighted")
-    return interval_ends(passing, failing, cl, chosen, sums((sides[0] * sides[1])[None])[0])
+    return interval_ends(passing, failing, cl, chosen, sums((sides[0] * sides[1])[None])[0], added)
+
+
+def _from_shapes(is_passed: Array, sample: Sample, cells: Indices, count: int) -> Floats | float:
+    """What a fit's floated shapes add to the variance of Σw(passed − efficiency) in each cell."""
+    if not (shifts := shifts_of(sample.weights)):
+        return 0.0
+    hits, totals = (np.bincount(cells, sample.shares * x, count + 1) for x in (is_passed, 1))
+    contrasts = is_passed - (hits / np.where(totals > 0, totals, np.inf))[cells]
+
+    def summed(columns: Floats) -> Floats:
+        sums = [np.bincount(cells, contrasts * x, count + 1)[:count] for x in columns.T]
+        return np.array(sums, float).T
+
+    return sum(each.mapped(summed).added_variances() for each in shifts)
 
 
 def interval_ends(
-    passing: Floats, failing: Floats, cl: float, method: str, both: Floats | float = 0.0
+    passing: Floats,
+    failing: Floats,
+    cl: float,
+    method: str,
+    both: Floats | float = 0.0,
+    added: Floats | float = 0.0,
 ) -> Floats:
     """Rows of the value, the lower end and the upper end, from each side's summed `powers`."""
     sigma, hits, total = sigmas(cl), passing[0], passing[0] + failing[0]
@@ -165,7 +186,9 @@ def interval_ends(
                 ((hits + sigma**2 / 2 + s * half) / (total + sigma**2)).clip(0, 1) for s in (-1, 1)
             )
         elif method == "weighted":
-            lower, upper = (_weighted_end(passing, failing, both, sigma, side) for side in (-1, 1))
+            lower, upper = (
+                _weighted_end(passing, failing, both, added, sigma, side) for side in (-1, 1)
+            )
         else:
             raise InputError(
                 f"method={method!r} is unknown; use 'clopper-pearson', 'wilson' or 'weighted'."
@@ -174,7 +197,12 @@ def interval_ends(
 
 
 def _weighted_end(
-    passing: Floats, failing: Floats, both: Floats | float, sigma: float, side: int
+    passing: Floats,
+    failing: Floats,
+    both: Floats | float,
+    added: Floats | float,
+    sigma: float,
+    side: int,
 ) -> Floats:
     total = passing[0] + failing[0]
     value, typical = passing[0] / total, (passing[2] + failing[2]) / (passing[1] + failing[1])
@@ -197,6 +225,7 @@ def _weighted_end(
             (1 - p) ** 2 * variance(passing, change)
             + p**2 * variance(failing, -change)
             - 2 * p * (1 - p) * both
+            + added
         )
         is_accepted = np.abs(change) - typical / 2 <= sigma * np.sqrt(spread.clip(0))
         inner, outer = np.where(is_accepted, tried, inner), np.where(is_accepted, outer, tried)

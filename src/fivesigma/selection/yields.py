@@ -7,19 +7,22 @@ from numpy.typing import ArrayLike
 
 from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.binning import BinsLike
-from fivesigma.core.errors import whole_number
+from fivesigma.core.errors import fraction, whole_number
 from fivesigma.core.nuisance import shifts_of
 from fivesigma.core.sample import Sample
-from fivesigma.intervals.profile import ONE_SIGMA, sigmas
+from fivesigma.intervals.profile import ONE_SIGMA
+from fivesigma.intervals.weighted import reach_inwards, reach_outwards
 from fivesigma.selection.efficiency import binned_along
 from fivesigma.selection.estimate import BinnedEstimate, Estimate
 
 
 def weighted_yield(weights: ArrayLike, *, cl: float = ONE_SIGMA) -> Estimate:
-    """The sum of these weights, with its error: from their squares, and any shapes that floated.
+    """The sum of these weights, with an interval that allows for heavy ones and floated shapes.
+
+    For equal weights it is the exact Poisson interval.
 
     >>> weighted_yield([1.0] * 100)
-    100 (90 to 110)
+    100 (90 to 111)
     """
     count = np.size(weights)
     return Estimate(*_sums(weights, np.zeros(count, np.intp), 1, cl)[:, 0])
@@ -53,13 +56,33 @@ def weighted_histogram(
 def _sums(given: Any, cells: Indices, count: int, cl: float) -> Floats:
     """Rows of the sums, and the ends of their intervals."""
     weights = Sample({"weights": given}).values[:, 0]
+    scale, cl = np.abs(weights).max() or 1.0, fraction("cl", cl)
+    weights, sizes = weights / scale, np.abs(weights) / scale
 
     def summed(values: Floats) -> Floats:
         return np.array([np.bincount(cells, each, count + 1)[:count] for each in values.T], float).T
 
-    totals, variances = summed(np.column_stack([weights, weights**2])).T
-    variances = variances + sum(each.mapped(summed).added_variances() for each in shifts_of(given))
-    half = sigmas(cl) * np.sqrt(variances.clip(0))
-    # With no event at all, a bin may still expect this much.
-    unseen = -np.log((1 - cl) / 2) * (weights @ weights) / max(np.abs(weights).sum(), 1e-300)
-    return np.array([totals, totals - half, totals + np.hypot(half, unseen)])
+    def largest(values: Floats) -> Floats:
+        found = np.zeros(count + 1)
+        np.maximum.at(found, cells, values)
+        return found[:count]
+
+    totals, squares, masses, events = summed(np.array([weights, sizes**2, sizes, sizes > 0]).T).T
+    added = sum(each.mapped(summed).added_variances() for each in shifts_of(given))
+    variances, typical = (squares + added / scale / scale).clip(0), squares / masses.clip(1e-300)
+    ends = []
+    for side in (-1, 1):
+        # A bin may lack the usual weight of all bins by chance, unless its events are too many.
+        own = (side * weights).clip(0)
+        usual = own @ own / max(own.sum(), 1e-300)
+        lighter = np.sum((own < usual) & (sizes > 0)) / max(np.sum(sizes > 0), 1)
+        heaviest = np.fmax(largest(own), usual * (lighter**events > (1 - cl) / 2))
+        reach = np.where(
+            heaviest > 0,
+            reach_outwards(
+                variances, heaviest, np.fmax(typical, heaviest * (heaviest <= usual)), cl
+            ),
+            reach_inwards(variances, typical, cl),
+        )
+        ends.append(totals + side * reach)
+    return np.asarray(scale * np.array([totals, *ends]))
