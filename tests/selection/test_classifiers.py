@@ -159,3 +159,49 @@ def test_ctrl_c_stops_a_network(estimator, rng, monkeypatch):
         assert signals.getsignal(signals.SIGINT) is signals.default_int_handler
     finally:
         signals.signal(signals.SIGINT, before)
+
+
+@pytest.mark.parametrize("kind", classifiers.REPEATS)
+def test_repeated_rows_are_calibrated(kind, rng):
+    def test(a, b, rng):
+        return fs.classifier_test(a, b, estimator="quadratic", method=fs.Multiplier(99), rng=rng)
+
+    found = fs.calibrate(test, lambda rng: tuple(classifiers.repeated(kind, rng)), n=60, rng=rng)
+    assert found.pvalue > 0.002
+    assert not found.n_failed
+
+
+def test_unequal_groups_do_not_cap_the_tail(rng):
+    a, b = (x.repeat(rng.integers(1, 4, 1000), axis=0) for x in rng.normal(size=(2, 1000, 4)))
+    assert fs.classifier_test(a + 0.4, b, rng=rng).sigma > 6
+
+
+@pytest.mark.parametrize("has_groups", [False, True])
+def test_an_event_in_both_samples_stays_in_one_fold(has_groups, rng):
+    """Else the copy that is held out is scored as the other sample's, which is a difference."""
+    events = rng.normal(size=(1000, 3)).repeat(2, axis=0)
+    a = fs.Sample(events, groups=np.arange(2000) // 4 if has_groups else None)
+    assert fs.classifier_test(a, events, estimator=DecisionTreeClassifier(), rng=rng).sigma < 3
+
+
+def test_copies_are_not_memorised_however_many(rng):
+    signal, background = rng.normal(size=(2, 90, 3)).repeat(30, axis=1)
+    found = fs.train_classifier(signal, background, DecisionTreeClassifier(), rng=rng)
+    assert abs(found.roc.area - 0.5) < 3 * found.roc.area.error < 0.25
+    assert found(signal).tolist() == found.signal_scores.values[:, 0].tolist()
+
+
+def test_the_best_cut_does_not_judge_itself_on_copies(rng):
+    signal, background = rng.normal(size=(2, 200, 5)).repeat(10, axis=1)
+    best = fs.best_cut(signal, background, n_signal=100, n_background=100, cl=0.999, rng=rng)
+    assert best.efficiency.lower < best.contamination.upper
+
+
+def test_event_numbers_are_not_learnt(rng):
+    signal, background = (
+        {"eventNumber": np.arange(500) + 500 * k, "x": x + k, "y": y}
+        for k, (x, y) in enumerate(rng.normal(size=(2, 2, 500)))
+    )
+    assert fs.classifier_test(signal, background, estimator="fisher", rng=rng).columns == ("x", "y")
+    region = fs.neyman_pearson(signal, background, 0.1, rng=rng)
+    assert fs.performance(region, signal, background).contamination == pytest.approx(0.61, abs=0.15)

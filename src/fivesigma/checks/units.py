@@ -1,12 +1,13 @@
 """What the bootstrap redraws: independent units, each with its rows in one sample or several."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 
 import numpy as np
 
 from fivesigma.core.arrays import Indices, slices
 from fivesigma.core.errors import InputError
-from fivesigma.core.sample import Sample
+from fivesigma.core.sample import Sample, pooled_ids
 from fivesigma.core.seeds import Seed
 from fivesigma.core.threads import threaded_map
 
@@ -62,14 +63,14 @@ class Units:
 def _separate(samples: Sequence[Sample]) -> list[Indices]:
     """An ID that several samples have is one unit."""
     ids = [s.groups for s in samples if s.groups is not None]
-    known = np.unique(np.concatenate(ids)) if ids else np.zeros(0)
+    known = np.unique(reduce(pooled_ids, ids)) if ids else np.zeros(0)
     numbers, count = list[Indices](), len(known)
     for sample in samples:
         if sample.groups is None:
             numbers.append(count + np.arange(len(sample)))
             count += len(sample)
         else:
-            numbers.append(np.searchsorted(known, sample.groups))
+            numbers.append(np.searchsorted(known, pooled_ids(known, sample.groups)[len(known) :]))
     return numbers
 
 

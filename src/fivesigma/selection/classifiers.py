@@ -17,13 +17,14 @@ from fivesigma.core.spreading import ExecutorLike, running_on, spread
 from fivesigma.core.summary import sigma_text
 from fivesigma.core.tables import Rows, Tabulated
 from fivesigma.gof.combination import Combination
-from fivesigma.null.methods import Method, check_method
+from fivesigma.null.methods import Method
 from fivesigma.selection.built_in import Scorer
-from fivesigma.selection.folds import EVERY_FOLD, Folds
+from fivesigma.selection.folds import EVERY_FOLD, Folds, with_copies_grouped
 from fivesigma.selection.learners import check_estimator, trained
 from fivesigma.selection.populations import as_points
 from fivesigma.selection.roc import Roc, roc
-from fivesigma.twosample.univariate import ad_test
+from fivesigma.twosample.call import Call
+from fivesigma.twosample.univariate import of_values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,7 +78,7 @@ class Classifier(Tabulated):
     def overtraining(self) -> Result:
         """Does a model score the events that it was trained on unlike those that it never saw?"""
         parts = [
-            replace(ad_test(*pair, rng=self.seed), test=name)
+            replace(_of_scores(Call(*pair, None, False, Seed(self.seed))), test=name)
             for name, pair in zip(("signal", "background"), self.training_scores, strict=True)
         ]
         return replace(Combination.by_bonferroni(parts), test="Overtraining test")
@@ -122,7 +123,7 @@ def train_classifier(
     name = check_estimator(estimator)
     seed = Seed.of(rng)
     count = whole_number("folds", folds, 2, 100)
-    samples = paired_samples(signal, background)
+    samples = with_copies_grouped(*paired_samples(signal, background))
     split = _checked_split(samples, count, seed)
     homes = split.homes
     with running_on(executor, limit_threads=False):
@@ -167,26 +168,33 @@ def classifier_test(
     >>> classifier_test(a + 0.3, b, estimator="fisher", rng=1).sigma > 5
     True
     """
-    check_method(method)
-    name, seed, samples = check_estimator(estimator), Seed.of(rng), paired_samples(a, b)
-    homes = _checked_split(samples, 2, seed).homes
-    model = _trained_without(estimator, samples, homes, 0, seed)
-    first, second = (_scores_of(model, s, own == 0) for s, own in zip(samples, homes, strict=True))
-    result = ad_test(
-        first, second, method=method, exchangeable=exchangeable, rng=seed, executor=executor
+    name, call = check_estimator(estimator), Call.checked(a, b, method, exchangeable, rng)
+    samples = call.a, call.b
+    homes = _checked_split(samples, 2, call.seed).homes
+    with running_on(executor):
+        model = _trained_without(estimator, samples, homes, 0, call.seed)
+        first, second = (
+            _scores_of(model, s, own == 0) for s, own in zip(samples, homes, strict=True)
+        )
+        result = _of_scores(replace(call, a=first, b=second))
+    notes = (
+        f"These events were held out; as many again trained the classifier ({name}).",
+        *input_notes(*samples),
+        *(each for each in result.notes if not each.startswith("p is above")),
     )
-    note = f"These events were held out; as many again trained the classifier ({name})."
     return replace(
         result,
         test="Classifier test",
-        columns=samples[0].names,
-        notes=(
-            note,
-            *input_notes(*samples),
-            *(each for each in result.notes if not each.startswith("p is above")),
-        ),
+        columns=call.a.names,
+        notes=tuple(dict.fromkeys(notes)),
         settings={**result.settings, "estimator": name},
     )
+
+
+def _of_scores(call: Call) -> Result:
+    """`ad_test`, less its checks of the input: equal scores are no sign of copies or rounding."""
+    call = call.unweighted()
+    return of_values(call, "ad", *call.one_variable())
 
 
 def _checked_split(samples: tuple[Sample, Sample], count: int, seed: Seed) -> Folds:

@@ -1,9 +1,12 @@
 """Splitting events into folds, so that what is learnt on some is judged on others."""
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
-from fivesigma.core.arrays import Floats, Indices
-from fivesigma.core.sample import Sample
+from fivesigma.core.arrays import Array, Floats, Indices
+from fivesigma.core.repeats import with_repeats_grouped
+from fivesigma.core.sample import Sample, pooled_ids
 from fivesigma.core.seeds import Seed
 
 EVERY_FOLD = -1
@@ -12,6 +15,8 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 # Equal events are ties, not copies, if they are this many, and this share of all.
 _MANY, _COMMON = 10, 0.01
 _FEW_VALUES = 200
+# Ties that chain more than this share of the events together are by chance, and no copies.
+_LONGEST_CHAIN = 0.1
 
 
 class Folds:
@@ -31,11 +36,12 @@ class Folds:
             homes[tied] = rng.permutation(len(tied)) % count
             is_listed = is_common
         else:
-            homes = np.concatenate(random_folds(a, b, count, seed))
+            homes = _dealt(_chained(units_of(a, b), inverse, ~is_common[inverse]), count, seed)
             is_listed = np.ones(len(values), bool)
         of_values = np.empty(len(values), np.intp)
         of_values[inverse] = homes
-        self._listed = values[is_listed], np.where(is_common, EVERY_FOLD, of_values)[is_listed]
+        of_values[inverse[homes != of_values[inverse]]] = EVERY_FOLD
+        self._listed = values[is_listed], of_values[is_listed]
         self.homes: list[Indices] = np.split(homes, [len(a)])
 
     def of(self, points: Floats) -> Indices:
@@ -59,15 +65,31 @@ class Folds:
 
 def random_folds(a: Sample, b: Sample, count: int, seed: Seed) -> list[Indices]:
     """Whatever the events' values are. Groups stay together."""
-    units = units_of(a, b)
-    homes = seed.generator("random folds").permutation(int(units.max()) + 1) % count
-    return np.split(homes[units], [len(a)])
+    return np.split(_dealt(units_of(a, b), count, seed), [len(a)])
+
+
+def with_copies_grouped(a: Sample, b: Sample) -> tuple[Sample, Sample]:
+    return with_repeats_grouped(a, b, 0), with_repeats_grouped(b, a, 1)
+
+
+def _dealt(units: Indices, count: int, seed: Seed) -> Indices:
+    return (seed.generator("random folds").permutation(int(units.max()) + 1) % count)[units]
+
+
+def _chained(units: Indices, values: Indices, may_be_copy: Array) -> Indices:
+    """Units that share an event as one, as where the same event is in both samples."""
+    size = len(units)
+    ends = units[may_be_copy], size + values[may_be_copy]
+    links = sparse.coo_array((np.ones(len(ends[0])), ends), shape=(2 * size, 2 * size))
+    chains = connected_components(links, directed=False)[1][units]
+    is_chance = np.bincount(chains).max() > max(_LONGEST_CHAIN * size, 2 * np.bincount(units).max())
+    return units if is_chance else chains
 
 
 def units_of(a: Sample, b: Sample) -> Indices:
     """For each row of a and then of b, the number of its event or group."""
     if a.groups is not None and b.groups is not None:
-        return np.unique(np.concatenate([a.groups, b.groups]), return_inverse=True)[1]
+        return np.unique(pooled_ids(a.groups, b.groups), return_inverse=True)[1]
     first, second = (
         np.arange(len(s)) if s.groups is None else np.unique(s.groups, return_inverse=True)[1]
         for s in (a, b)

@@ -9,13 +9,14 @@ from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError, positive_number
 from fivesigma.core.pairing import check_weights, paired_samples
 from fivesigma.core.renderers import renderer
+from fivesigma.core.repeats import with_repeats_grouped
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.core.tables import Rows, Tabulated
 from fivesigma.intervals.profile import ONE_SIGMA
 from fivesigma.selection.boxes import Merit, Search
 from fivesigma.selection.efficiency import efficiency_of
 from fivesigma.selection.estimate import Estimate, propagated
-from fivesigma.selection.folds import random_folds
+from fivesigma.selection.folds import random_folds, with_copies_grouped
 from fivesigma.selection.performance import accepted
 from fivesigma.selection.populations import Domain, as_sample, populations
 from fivesigma.selection.regions import Acceptance
@@ -87,6 +88,12 @@ def best_cut(
     figure = _merit(merit, n_signal, total, positive_number("sigma", sigma))
     sources = populations(domain, signal=signal, background=background)
     first, second = paired_samples(*map(as_sample, sources))
+    if all(each.sample for each in sources):
+        first, second = with_copies_grouped(first, second)
+    elif sources[0].sample:  # the points that stand for a density are no events
+        first = with_repeats_grouped(first)
+    elif sources[1].sample:
+        second = with_repeats_grouped(second)
     choosing, judging = [first, second], [first, second]
     for side, homes in enumerate(random_folds(first, second, 2, seed)):
         if sources[side].sample is not None:

@@ -11,7 +11,7 @@ from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError, fraction
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import RngLike, Seed
-from fivesigma.selection.classifiers import train_classifier
+from fivesigma.selection.classifiers import Classifier, train_classifier
 from fivesigma.selection.performance import alternatives, weighted_level
 from fivesigma.selection.populations import Domain, Population, population, populations
 from fivesigma.selection.regions import Acceptance, Threshold
@@ -84,7 +84,14 @@ def _log_ratio(
         return partial(_exact, signal, background)
     samples = [each.sample or _drawn(each, seed) for each in (signal, background)]
     estimator = "histogram" if signal.dimensions == 1 else "trees"
-    return train_classifier(samples[0], samples[1], estimator, rng=seed).of_points
+    classifier = train_classifier(samples[0], samples[1], estimator, rng=seed)
+    names = signal.columns or classifier.samples[0].names
+    return partial(_of_columns, classifier, [*map(names.index, classifier.samples[0].names)])
+
+
+def _of_columns(classifier: Classifier, columns: list[int], points: Floats) -> Floats:
+    """Event numbers and the like were not trained on."""
+    return classifier.of_points(points[:, columns])
 
 
 def _exact(signal: Population, background: Population, points: Floats) -> Floats:

@@ -13,6 +13,7 @@ from fivesigma.core.errors import InputError
 from fivesigma.core.functions import one_for_each
 from fivesigma.core.names import required_name
 from fivesigma.core.pairing import check_weights, checked_sample
+from fivesigma.core.repeats import with_repeats_grouped
 from fivesigma.core.sample import Sample
 from fivesigma.fitting.domains import Box, Limits, as_argument, as_domain
 from fivesigma.fitting.model import Model
@@ -159,7 +160,7 @@ class Sampled(Population):
         return self._smoothed(points)
 
     def half(self, rng: np.random.Generator) -> "Sampled":
-        sample = self.sample
+        sample = with_repeats_grouped(self.sample)
         units = np.arange(len(sample)) if sample.groups is None else sample.groups
         ids, units = np.unique(units, return_inverse=True)
         rows = (rng.permutation(len(ids)) % 2 == 0)[units]
