@@ -77,7 +77,8 @@ class Expansion:
     def _along_axis(self, index: int) -> _Slope | None:
         here, (low, high) = float(self.theta[index]), self.limits[index].tolist()
         step, smallest = float(self.steps[index]), 1e-12 * abs(here)
-        kinked, has_shrunk = None, False
+        has_shrunk = False
+        bent_before: _Slope | None = None
         for _ in range(_TRIES):
             step = (here + min(max(step, smallest), (high - low) / 4)) - here
             side = (here - step < low) - (here + step > high)
@@ -96,18 +97,17 @@ class Expansion:
                 step, has_shrunk = step * _STEP, True
                 continue
             factor = _STEP / max(size, bent / (size + 1e-300))
-            if (
-                0.1 < factor < 100
-                or (factor > 1 and has_shrunk)
-                or (factor < 1 and step < 2 * smallest)
-            ):
-                return _Slope(change, step * size / max(bent, 1e-12 * size), step * factor)
-            if factor > 1 and step > (high - low) / 5:
-                return _Slope(change, step * size / max(bent, 1e-12 * size), step)
-            if factor < 1 and kinked is None and bent < size < 0.1:  # no step straightens a kink
-                kinked = _Slope(change, step / size, step)
+            may_grow = not has_shrunk and step < (high - low) / 5
+            if (factor > 0.1 or step < 2 * smallest) and (factor < 100 or not may_grow):
+                reach = step * size / max(bent, 1e-12 * size)
+                return _Slope(change, reach, step * min(factor, 100))
+            # No step straightens a kink, but unlike rounding it gives the same slopes for each.
+            if factor < 1 and bent < size < 0.1:
+                if bent_before and 0.8 < bent_before.reach * size / step < 1.25:
+                    return bent_before
+                bent_before = _Slope(change, step / size, step)
             step, has_shrunk = step * max(factor, _STEP), factor < 1
-        return kinked
+        return None
 
     def _whitening(self, slopes: Floats) -> tuple[Floats, float, Floats]:
         """With the smallest eigenvalue of the scores' correlations, and their information."""
