@@ -34,7 +34,7 @@ def test_a_binomials_p_is_fitted_and_its_n_is_not(rng):
     k = rng.binomial(10, 0.3, 2000)
     p = k.mean() / 10
     for law in (stats.Binomial(n=10, p=0.5), stats.binom(10, 0.5)):
-        fit = fs.fit(law, k)
+        fit = fs.fit(law, k, fixed="n")
         assert fit.values == pytest.approx({"p": p}, abs=1e-5)
         assert fit.errors["p"] == pytest.approx((p * (1 - p) / 20_000) ** 0.5, rel=1e-3)
 

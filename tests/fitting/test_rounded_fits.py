@@ -58,6 +58,15 @@ def test_rounding_in_several_variables(steps, rng):
     assert_near(fs.fit(fs.Model(density, [(-6.5, 6.5)] * len(steps), {"width": 1.2}), x), width=1)
 
 
+def test_plots_have_bins_of_whole_steps(rng):
+    for model, x in (
+        (stats.norm(0, 1), rng.normal(size=100_000).round(1)),
+        (stats.poisson(20), rng.poisson(20, 100_000)),
+    ):
+        low, high = fs.fit(model, x).plot(bins=23).child_axes[0].dataLim.intervaly
+        assert max(-low, high) < 5
+
+
 def test_toys_are_rounded_like_the_data(rng):
     fit = fs.fit(decay(0, 10), rounded(decay(0, 10).generate(2000, rng=rng), 1))
     toy = fit.problem.on(fit.problem.cost.thrower(fit.theta)(rng))

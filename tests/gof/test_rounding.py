@@ -60,6 +60,16 @@ def test_a_window_that_was_cut_after_rounding(window, rng):
         assert fs.gof_test(x, fit, test=test, rng=rng).pvalue > 1e-3
 
 
+def test_a_generator_that_is_cut_before_the_rounding_is_refused_for_data_cut_after(rng):
+    tail = fs.Callbacks(lambda tau, n, rng: 20 + rng.exponential(tau, n), lambda x: x.mean() - 20)
+    exact = 15 + rng.exponential(5, 20_000)
+    x, options = exact.round(), {"test": "chi2", "method": fs.Toys(19), "rng": rng}
+    assert fs.gof_test(x[exact > 20], tail, **options).n_draws == 19
+    for kept in (x >= 20, x > 20):
+        with pytest.raises(fs.InputError, match="cut there after"):
+            fs.gof_test(x[kept], tail, **options)
+
+
 def test_digits_across_a_power_of_ten_and_an_infinite_density(rng):
     x, y = to_digits(rng.normal(100, 3, 3000), 3), rng.chisquare(1, 3000).round(2)
     assert fs.gof_test(x, stats.norm(100, 3), rng=rng).pvalue > 1e-3

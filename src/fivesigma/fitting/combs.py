@@ -173,7 +173,7 @@ class _Axis:
                 continue
             size = float(np.linalg.norm(teeth))
             noise = max(teeth**2 @ ((expected + 1) / (self.expected + 1)) / size**2, rest, 1) ** 0.5
-            if abs(pulls @ teeth / size - size) > _MISMATCH * noise + 0.05 * size:
+            if abs(pulls @ teeth / size - size) > _MISMATCH * noise + 0.02 * size:
                 continue
             # Some step would match any misfit of an end bin, so that speaks only for usual ones.
             is_usual = math.log10(step) % 1 == 0 or math.isclose(step, width, rel_tol=1e-6)
@@ -182,9 +182,9 @@ class _Axis:
                 shifted[[0, -1]] = edges[[0, -1]]
             left = pulls - rough(np.diff(below(shifted)))
             is_sure = left @ left - rests[k] > needed
-            if is_sure or is_usual or step > width / 5.01:
+            if is_sure or is_usual or math.log10(2 * step) % 1 == 0:
                 found.append(Comb(axis, step, edges, gain, rest, is_sure))
-        return max(found, key=lambda comb: comb.gain, default=None)
+        return max(found, key=lambda comb: (comb.is_sure, comb.gain), default=None)
 
     def _true_edges(self, step: float) -> Floats:
         """For each way in which values on an edge may have been binned, and the ends been cut."""

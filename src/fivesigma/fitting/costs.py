@@ -25,7 +25,7 @@ class Response(NamedTuple):
     """The derivatives of half a cost by each of its terms, and the information that each holds."""
 
     first: Floats
-    second: Floats | float
+    second: Floats | None
     weights: Floats
 
 
@@ -204,7 +204,7 @@ class Unbinned(ModelCost):
         weights = np.abs(first)
         # The total gets a little weight, so that a yield with no event near it still has a scale.
         first[-1], weights[-1] = self.scale, 0.01 * self.scale**2 / (self.size + 1)
-        return Response(first, 0.0, weights)
+        return Response(first, None, weights)
 
     def model_at(self, theta: Floats) -> Model:
         return self.model.moved(theta, self.rates.rules)

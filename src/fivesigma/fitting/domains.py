@@ -166,6 +166,11 @@ class Integers(Box):
         low, high = self.limits[0]
         self.limits = np.array([[np.ceil(low) - 0.5, np.floor(high) + 0.5]])
 
+    def from_unit(self, unit: Floats) -> tuple[Floats, Floats]:
+        """Never a whole number, which stands for all of its step."""
+        points, jacobians = super().from_unit(unit)
+        return np.where(points % 1, points, np.nextafter(points, np.inf)), jacobians
+
     def middles(self, lower: Floats, upper: Floats) -> Floats:
         """On a step of the density, if there is one, so that it is constant in each cell."""
         plain = super().middles(lower, upper)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fivesigma.core.arrays import Array, Floats
+from fivesigma.core.arrays import Array, Floats, slices
 from fivesigma.fitting.costs import Cost
 
 # A difference should change the terms by about this many standard deviations, and be this straight.
@@ -84,9 +84,10 @@ class Expansion:
             side = (here - step < low) - (here + step > high)
             near, far = self.theta.copy(), self.theta.copy()
             near[index], far[index] = here + step * (side or 1), here + step * (2 * side or -1)
-            first, second = self.cost.terms(near) - self.terms, self.cost.terms(far) - self.terms
-            bend = second - 2 * first if side else second + first
-            change = (first - bend / 2) * (1 / (side or 1) / step)
+            change, bend = self.cost.terms(near) - self.terms, self.cost.terms(far) - self.terms
+            bend += -2 * change if side else change
+            change -= bend / 2
+            change *= (side or 1) / step
             size, bent = self._norm(change) * step / self._unit, self._norm(bend) / self._unit
             if has_shrunk and (size + bent) * self._unit < self._rounding:
                 break
@@ -103,15 +104,15 @@ class Expansion:
                 return _Slope(change, reach, step * min(factor, 100))
             # No step straightens a kink, but unlike rounding it gives the same slopes for each.
             if factor < 1 and bent < size < 0.1:
-                if bent_before and 0.8 < bent_before.reach * size / step < 1.25:
+                if bent_before and 0.8 < self._norm(change) / self._norm(bent_before.values) < 1.25:
                     return bent_before
-                bent_before = _Slope(change, step / size, step)
+                bent_before = _Slope(change, 10 * step / size, step)
             step, has_shrunk = step * max(factor, _STEP), factor < 1
         return None
 
     def _whitening(self, slopes: Floats) -> tuple[Floats, float, Floats]:
         """With the smallest eigenvalue of the scores' correlations, and their information."""
-        information = (slopes * self._weights) @ slopes.T
+        information = _products(slopes, self._weights)
         units = information.diagonal() ** -0.5
         if len(units) < 2:
             return np.diag(units), 1.0, information
@@ -186,6 +187,14 @@ class Expansion:
             bends[i, k] = bends[k, i] = (bend(moves[i] + moves[k]) - own) / (
                 2 * steps[i] * steps[k]
             )
-        slopes = self._mixing.T @ self._slopes
-        hessian = bends + (slopes * self._second) @ slopes.T
-        return hessian if np.isfinite(hessian).all() else None
+        if self._second is not None:
+            bends += _products(self._mixing.T @ self._slopes, self._second)
+        return bends if np.isfinite(bends).all() else None
+
+
+def _products(rows: Floats, weights: Floats) -> Floats:
+    """Of each row with each, in pieces that stay in the cache."""
+    total = np.zeros((len(rows), len(rows)))
+    for part in slices(len(weights), 1 << 14):
+        total += (rows[:, part] * weights[part]) @ rows[:, part].T
+    return total

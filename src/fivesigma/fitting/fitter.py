@@ -90,6 +90,14 @@ def fit(
         result = solve(LeastSquares(curve, data), np.array(list((values | given).values())))
     else:
         model, observed = _prepared(_with_parameters(model, data, given), data, cost, bins)
+        constants = {
+            name: x
+            for shape in model.shapes
+            for name, x in shape.constants
+            if name not in model.names
+        }
+        held = [name for name in held if name not in constants]
+        given = {name: x for name, x in given.items() if constants.get(name) != x}
         check_known(given, model.names)
         values = _starting_values(model, observed, given)
         solve = _solver(values, {**model.limits, **(limits or {})}, held)

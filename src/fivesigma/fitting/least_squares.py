@@ -26,7 +26,7 @@ class LeastSquares(Cost):
         return value if (value := float(residuals @ residuals)) < WORST else WORST
 
     def response(self, terms: Floats) -> Response:
-        return Response(terms, 1.0, np.ones(len(terms)))
+        return Response(terms, np.ones(len(terms)), np.ones(len(terms)))
 
     def fault(self, theta: Floats) -> str | None:
         return None if self(theta) < WORST else "the function is not finite at every point"

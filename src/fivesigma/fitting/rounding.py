@@ -71,12 +71,14 @@ def slab_shares(model: Model, axis: int, edges: Floats) -> Floats:
     return BinRates(model, bounds, 1e4).shares(model.theta)[::order]
 
 
-def likeliest(shares: Floats, beside: float, count: float, count_beside: float) -> int:
+def likeliest(
+    shares: Floats, beside: float, count: float, count_beside: float, evidence: float = _EVIDENCE
+) -> int:
     """Which of an end bin's possible shares fits its count. In doubt it is the first."""
     with np.errstate(all="ignore"):
         parts = shares / (shares + beside)
         logs = special.xlogy(max(count, 0), parts) + special.xlog1py(max(count_beside, 0), -parts)
-    logs[0] += _EVIDENCE
+    logs[0] += evidence
     return int(np.nan_to_num(logs, nan=-np.inf).argmax())
 
 

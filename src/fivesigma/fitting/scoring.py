@@ -42,6 +42,7 @@ def descend(cost: Cost, start: Floats, limits: Floats, steps: Floats) -> Descent
     theta, value, radius, earlier = start, cost(start), 1.0, math.inf
     is_slow = False
     for _ in range(_ITERATIONS if value < WORST else 0):
+        here = model = None  # the last scores, one for each event and parameter, go first
         here = Expansion(cost, theta, limits, steps)
         if not here.loose:
             return Descent(theta, value, True, here, here.basis)

@@ -22,7 +22,7 @@ from fivesigma.fitting.rates import EventRates
 from fivesigma.fitting.result import Fit, checked_fit, is_minuit
 from fivesigma.fitting.shapes import checked_events, is_distribution
 from fivesigma.gof.scores import with_scores
-from fivesigma.gof.unrounding import unrounded
+from fivesigma.gof.unrounding import check_cut_alike, unrounded
 
 # Scores are projected out with at least this many events, and this many for each parameter.
 _PROJECTED_EVENTS, _EVENTS_PER_PARAMETER = 80, 30
@@ -97,10 +97,13 @@ class Hypothesis:
                 )
             generator = Generator(model, sample.values, [None] * len(sample.names))
             if any(grids := [Grid.of(column) for column in sample.values.T]):
-                drawn = generator.draw(len(sample), seed.generator("rounding")).T
+                drawn = generator.draw(4 * len(sample), seed.generator("rounding")).T
                 generator.grids = [
                     None if Grid.of(x) else grid for grid, x in zip(grids, drawn, strict=True)
                 ]
+                for grid, x, made in zip(generator.grids, sample.values.T, drawn, strict=True):
+                    if grid is not None:
+                        check_cut_alike(grid, x, made)
             return cls(sample, generator, None, seed)
         notes: tuple[str, ...] = ()
         if minuit is not None:

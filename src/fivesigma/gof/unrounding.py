@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fivesigma.core.arrays import Floats
+from fivesigma.core.errors import InputError
 from fivesigma.core.rounding import Grid
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import Seed
@@ -13,11 +14,13 @@ from fivesigma.fitting.domains import Integers
 from fivesigma.fitting.fitter import cost_of
 from fivesigma.fitting.model import Model
 from fivesigma.fitting.result import Fit, checked_fit
-from fivesigma.fitting.rounding import rounding_notes, with_cut_edges
+from fivesigma.fitting.rounding import likeliest, rounding_notes, with_cut_edges
 from fivesigma.fitting.solving import solved
 
 _MOST_MOVES = 40
 _BISECTIONS = 10
+# To refuse a generator's edge: its events in that step, and the evidence against it, in ln L.
+_EDGE_EVENTS, _SURE = 50, 8.0
 
 
 def unrounded(
@@ -45,6 +48,21 @@ def unrounded(
         fit = checked_fit(solved(replace(fit.problem, cost=cost_of(model, moved)), fit.theta))
         model = fit.model
     return moved, model, fit, notes
+
+
+def check_cut_alike(grid: Grid, x: Floats, drawn: Floats) -> None:
+    """A generator's events are rounded after its cuts, which is wrong if the data's were not."""
+    for edge, inwards in ((drawn.min(), 1), (drawn.max(), -1)):
+        outer, inner = (end[0] for end in grid.cells(grid.rounded(np.array([edge])))[::inwards])
+        seen, made = ((each - inner) / (inner - outer) for each in (x, drawn))
+        own, beside = (made < 0).sum(), ((made > 0) & (made < 1)).sum()
+        shares = np.array([own, own * (inner - outer) / (inner - edge), 0.0])
+        counts = (seen < 0).sum(), ((seen > 0) & (seen < 1)).sum()
+        if own > _EDGE_EVENTS and likeliest(shares, beside, *counts, evidence=_SURE):
+            raise InputError(
+                f"the events are rounded, and their count at {edge:.4g} says that they were cut "
+                "there after that; let generate round and then cut alike, or give a Model."
+            )
 
 
 def _moved(sample: Sample, points: Floats) -> Sample:

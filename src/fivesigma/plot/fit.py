@@ -7,9 +7,11 @@ from fivesigma.core.arrays import Floats
 from fivesigma.core.chi_square import deviance_roots
 from fivesigma.core.errors import InputError, whole_number
 from fivesigma.fitting.costs import Binned, ModelCost, Unbinned
+from fivesigma.fitting.domains import Integers
 from fivesigma.fitting.least_squares import LeastSquares
 from fivesigma.fitting.model import Model
 from fivesigma.fitting.result import Fit
+from fivesigma.fitting.rounding import RoundedRates
 from fivesigma.plot.style import COLOUR_A, COLOUR_B, DATA, axes_or_new, plain_legend, pull_panel
 
 _PROJECTED_EVENTS = 400_000
@@ -52,7 +54,8 @@ def _events(ax: Axes, cost: ModelCost, theta: Floats, bins: int | None, axis: in
     errors = np.sqrt(variances)
     ax.errorbar((edges[1:] + edges[:-1]) / 2, counts, errors, label="data", **DATA)
     model = cost.model_at(theta)
-    steps = _CURVE_STEPS if model.domain.dimensions == 1 else 1
+    is_curve = model.domain.dimensions == 1 and not isinstance(model.domain, Integers)
+    steps = _CURVE_STEPS if is_curve else 1
     fine = np.interp(np.arange((len(edges) - 1) * steps + 1) / steps, np.arange(len(edges)), edges)
     total = theta[model.yield_indices].sum() if model.yields else cost.size / cost.scale
     try:
@@ -96,12 +99,24 @@ def _histogram(cost: ModelCost, bins: int | None, axis: int) -> tuple[Floats, Fl
         else whole_number("bins", bins, 1, 10_000)
     )
     edges = np.linspace(span[0], span[1], count + 1)
+    if isinstance(cost.model.domain, Integers):
+        edges = _whole_steps(edges, np.rint(span[0] + 0.25) - 0.5, 1.0, limits)
+    elif isinstance(cost.rates, RoundedRates) and (grid := cost.rates.grids[axis]):
+        low, high = grid.cells(grid.rounded(np.append(span[0], np.median(x))))
+        edges = _whole_steps(edges, low[0], high[1] - low[1], limits)
     weights = np.ones(len(x)) if cost.counts is None else cost.counts
     return (
         edges,
         np.histogram(x, edges, weights=weights)[0],
         np.histogram(x, edges, weights=weights**2)[0],
     )
+
+
+def _whole_steps(edges: Floats, first: float, step: float, limits: Floats) -> Floats:
+    """Bins that split a step would show a comb that is no misfit."""
+    width = step * max(1, round((edges[1] - edges[0]) / step))
+    count = max(1, int(np.ceil((edges[-1] - first) / width - 1e-6)))
+    return np.unique((first + width * np.arange(count + 1)).clip(*limits))
 
 
 def _component_shares(model: Model, edges: Floats, axis: int) -> Floats:
