@@ -48,7 +48,7 @@ def _weak_peak(signal, name, rng):
     fit = fs.fit(model.at(n_s=signal + 1), model.generate(rng=rng), fixed="width")
     if not fit.valid:
         return [np.nan] * 2
-    by_toys, truth = fs.interval(fit, name, method=fs.Toys(21), rng=rng), model.params[name]
+    by_toys, truth = fs.interval(fit, name, method=fs.Toys(18), rng=rng), model.params[name]
     try:
         return truth in by_toys, truth in fs.profile_interval(fit, name)
     except fs.FitError:  # it met a lower minimum

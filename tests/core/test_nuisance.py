@@ -111,3 +111,10 @@ def test_weights_that_the_fit_no_longer_describes_are_refused(changed, weights):
 def test_pandas_does_not_drop_the_fit_in_silence(stored, weights):
     with pytest.warns(UserWarning, match="pandas drops"):
         stored(weights)
+
+
+@pytest.mark.parametrize("test", [fs.compare, fs.energy_test, fs.ad_test, fs.chi2_test])
+def test_the_tests_own_handling_of_weights_is_not_refused(test, weights, rng):
+    y = rng.normal(size=3500)
+    sample = fs.Sample(y, weights=weights * np.exp(y / 2))
+    assert test(sample, rng.normal(0.5, size=1000), rng=rng).sigma < 4

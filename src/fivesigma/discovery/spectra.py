@@ -64,7 +64,7 @@ class Spectra:
     @property
     def centres(self) -> Floats:
         edges = self.edges.clip(*self._peaks.span)
-        return np.asarray(edges[1:] + edges[:-1]) / 2
+        return np.asarray((edges[1:] + edges[:-1]) / 2)
 
     def expected_at(self, theta: Floats) -> Floats:
         with np.errstate(all="ignore"):

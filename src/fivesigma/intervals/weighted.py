@@ -1,7 +1,7 @@
 """How far a sum of weights may be from its expectation, when a few of them are heavy.
 
-These are the gamma intervals of Fay and Feuer, Stat. Med. 16 (1997) 791, which for equal weights
-are Garwood's. A sum that came out low lacks heavy events, so its Σw² came out low too.
+These follow the gamma intervals of Fay and Feuer, Stat. Med. 16 (1997) 791, and for equal
+weights are Garwood's. A sum that came out low lacks heavy events, so its Σw² came out low too.
 """
 
 import numpy as np
@@ -13,14 +13,15 @@ from fivesigma.fitting.result import Fit
 
 
 def reach_outwards(variance: Floats, heaviest: Floats, typical: Floats, cl: float) -> Floats:
-    """To the side on which events add: as for a count of events that are all this heavy.
+    """To the side on which events add: as for a count of events that all have one weight.
 
-    `typical` is Σw²/Σ|w|. Where one or two weights stand out from that, a heavier one is likely
-    to be missing.
+    That is the `typical` one, Σw²/Σ|w|, if the variance is that of many of the heaviest; the
+    heaviest, if of four; and more still if of fewer, as a heavier one is then likely to be
+    missing. The study is validation/intervals.py.
     """
     heaviest = np.fmax(heaviest, 1e-6 * np.sqrt(variance) + 1e-100)
     excess = (heaviest / np.where(typical > 0, typical, heaviest)).clip(1)
-    unit = heaviest * excess ** (2 / np.fmax(variance / heaviest**2, 2))
+    unit = heaviest * excess ** (4 / np.fmax(variance / heaviest**2, 2) - 1)
     count = variance / unit**2
     return np.asarray(unit * (special.gammainccinv(count + 1, (1 - cl) / 2) - count))
 
