@@ -82,6 +82,7 @@ def run(count):
         for events in (1e3, 1e5, 1e7):
             rows = toys(f"{name} {events}", partial(_no_peak, name, events), number)
             pvalues, sigmas, terms = rows[~np.isnan(rows[:, 0])].T
+            assert len(pvalues), f"every toy of {name} was refused"
             ok = covers((pvalues > 0.05).sum(), len(pvalues), 0.95) and sigmas.max() < 5
             cells = f"{np.mean(pvalues <= 0.05):.1%}", f"{sigmas.max():.1f}", f"{terms.mean():.1f}"
             refused = number - len(pvalues)

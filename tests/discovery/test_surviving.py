@@ -76,3 +76,9 @@ def test_a_stored_result_that_names_no_background_opens(rng):
     stored = json.loads(hunt(rng.random(200)).to_json())
     del stored["background"], stored["extra_terms"]
     assert "best peak" in repr(fs.Bump.from_json(json.dumps(stored)))
+
+
+def test_a_histogram_of_rounded_values_makes_no_peak(rng):
+    x = (100 + rng.exponential(40, 2_000_000)).round(1)
+    data = np.histogram(x, 170, (110, 170))
+    assert fs.bump_hunt(data, "exponential", width=0.3, **QUICK).statistic < CHANCE

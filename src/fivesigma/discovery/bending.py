@@ -8,8 +8,7 @@ from numpy.polynomial import polynomial
 from fivesigma.core.arrays import Floats
 from fivesigma.core.sample import Sample
 from fivesigma.discovery.spectra import Spectra, orthonormal
-from fivesigma.fitting.costs import ModelCost
-from fivesigma.fitting.data import Counts
+from fivesigma.fitting.costs import Binned, Unbinned
 from fivesigma.fitting.fitter import cost_of
 from fivesigma.fitting.minimising import Problem
 from fivesigma.fitting.model import Model
@@ -25,6 +24,7 @@ _NEW = 0.1
 _LARGEST_TERM = 1.0
 # Beyond the events, and this many expected ones, the factor is constant: nothing holds it there.
 _EMPTY = 0.1
+_RIDGE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -89,9 +89,7 @@ class _Bent:
         return np.asarray(self.shape.raw(x[:, None], theta[:own]) * np.exp(exponent))
 
 
-def bent_fit(
-    null: Fit, data: Sample | Counts, terms: Terms, start: dict[str, float]
-) -> tuple[Problem, Floats]:
+def bent_fit(null: Fit, terms: Terms, start: dict[str, float]) -> tuple[Problem, Floats]:
     """The background with these terms, fitted. A yield is freed, as its level may be wrong too."""
     model, own = null.model, null.problem
     values = dict.fromkeys(terms.names, 0.0) | start
@@ -108,6 +106,8 @@ def bent_fit(
     }
     bent = Sum(parts, {n: values[n] for n in parts}, limits={n: limits[n] for n in parts})
     assert own.curvature is not None
+    assert isinstance(own.cost, Binned | Unbinned)
+    data = own.cost.data if isinstance(own.cost, Binned) else Sample(own.cost.rates.points)
     sizes = dict(zip(own.names, own.curvature.diagonal(), strict=True))
     problem = Problem(
         cost_of(bent, data),
@@ -116,10 +116,12 @@ def bent_fit(
         np.array([n not in held for n in bent.names]),
         np.diag([sizes.get(n, own.cost.size) for n in bent.names]),
     )
-    found = _with_curvature(problem, bent.theta).minimum(bent.theta)
-    return _with_curvature(replace(problem, cost=found.cost), found.theta), found.theta
+    # A term may come to do just what an own parameter does, as exp(cx) beside a level line.
+    ridge = np.diag(_RIDGE * own.cost.size * np.isin(bent.names, terms.names))
 
+    def curved(problem: Problem, theta: Floats) -> Problem:
+        curvature = curvature_of(expected_covariance(problem, theta), theta)
+        return replace(problem, curvature=curvature + ridge)
 
-def _with_curvature(problem: Problem, theta: Floats) -> Problem:
-    assert isinstance(problem.cost, ModelCost)
-    return replace(problem, curvature=curvature_of(expected_covariance(problem, theta), theta))
+    found = curved(problem, bent.theta).minimum(bent.theta)
+    return curved(replace(problem, cost=found.cost), found.theta), found.theta

@@ -23,11 +23,13 @@ from fivesigma.discovery.peaks import Peaks
 from fivesigma.discovery.result import Bump
 from fivesigma.discovery.spectra import fine_edges
 from fivesigma.discovery.surviving import MOST_TERMS, Search, surviving_search
+from fivesigma.fitting.costs import Binned
 from fivesigma.fitting.data import as_counts
 from fivesigma.fitting.domains import Box, Limits, as_domain
-from fivesigma.fitting.fitter import fit
+from fivesigma.fitting.fitter import binned_cost, fit
 from fivesigma.fitting.model import Model, as_model
 from fivesigma.fitting.result import Fit, FitWarning, checked_fit
+from fivesigma.fitting.solving import solved
 from fivesigma.fitting.sum import Sum
 from fivesigma.null.blocks import shard_notes
 from fivesigma.null.methods import Asymptotic, Tilted, Toys, check_method
@@ -90,14 +92,11 @@ def bump_hunt(
     span = (model.domain.within(as_counts(x).span) if events is None else model.domain).limits[0]
     peaks = Peaks(span, positions, width, shape)
     x = x if events is None else _to_fit(events, peaks)
-    with warnings.catch_warnings(action="ignore", category=FitWarning):
-        null = checked_fit(fit(model, x, **options))
-    if null.problem.cost.is_weighted or not null.problem.cost.size:
-        raise InputError(_NEEDS_COUNTS)
+    null = _null_fit(model, x, options)
     with running_on(executor):
         plain = Search(null.problem, null.theta, peaks)
         _check_ends(*_histogram(plain, events))
-        search = surviving_search(plain, null, as_counts(x) if is_binned(x) else x, extra_terms)
+        search = surviving_search(plain, null, extra_terms)
         observed, best, (edges, spectrum) = search.observed, search.best, _histogram(search, events)
         hunt = Hunt(search, seed)
         tail = hunt.global_tail(method)
@@ -194,6 +193,26 @@ def _to_fit(events: Sample, peaks: Peaks) -> Sample | tuple[Indices, Floats]:
     if len(x) > _EVENTS_PER_BIN * len(edges):
         return np.histogram(x, len(edges) - 1, (edges[0], edges[-1]))
     return Sample(np.sort(x))
+
+
+def _null_fit(model: Model, x: Any, options: dict[str, Any]) -> Fit:
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        null = checked_fit(fit(model, x, **options))
+    if (cost := null.problem.cost).is_weighted or not cost.size:
+        raise InputError(_NEEDS_COUNTS)
+    if not isinstance(cost, Binned) or np.array_equal(cost.data.edges, as_counts(x).edges):
+        return null
+    # The fit moved the edges, for rounded values. A wrong shape can pass for that at an end, but
+    # leaves smooth pulls.
+    given = binned_cost(model.nearby(null.theta), as_counts(x))
+    return min(null, solved(replace(null.problem, cost=given), null.theta), key=_roughness)
+
+
+def _roughness(null: Fit) -> float:
+    cost = null.problem.cost
+    assert isinstance(cost, Binned)
+    pulls = deviance_roots(cost.counts, cost.expected(null.theta).clip(1e-200))
+    return float(np.sum(np.diff(pulls, 2) ** 2)) if null.valid else math.inf
 
 
 def _described(background: Any, null: Fit, search: Search) -> str:

@@ -10,12 +10,10 @@ import numpy as np
 
 from fivesigma.core.arrays import Floats
 from fivesigma.core.chi_square import deviance_roots
-from fivesigma.core.errors import InputError
-from fivesigma.core.sample import Sample
+from fivesigma.core.errors import FitError, InputError
 from fivesigma.discovery.bending import Terms, bent_fit, new_terms
 from fivesigma.discovery.peaks import Peaks
 from fivesigma.discovery.spectra import Spectra, orthonormal
-from fivesigma.fitting.data import Counts
 from fivesigma.fitting.minimising import Problem
 from fivesigma.fitting.result import Fit
 
@@ -104,7 +102,7 @@ class Search:
             raise _undecided(f"the data have a dip of {sigmas.max():.0f}σ near {where:.6g}")
 
 
-def surviving_search(plain: Search, null: Fit, data: Sample | Counts, count: int | None) -> Search:
+def surviving_search(plain: Search, null: Fit, count: int | None) -> Search:
     """With `count` more terms, or by default one more than the fewest that the peak survives."""
     if count == 0:
         return plain
@@ -116,18 +114,21 @@ def surviving_search(plain: Search, null: Fit, data: Sample | Counts, count: int
         )
 
     def extended(last: Search, number: int) -> Search:
-        return Search(*bent_fit(null, data, terms.first(number), last.values), plain.peaks, number)
+        return Search(*bent_fit(null, terms.first(number), last.values), plain.peaks, number)
 
     if count is not None:
         return extended(plain, count)
     search, has_survived = plain, plain.survives(terms)
     for number in range(1, min(len(terms), MOST_TERMS) + 1):
-        search, had_survived = extended(search, number), has_survived
+        try:
+            search, had_survived = extended(search, number), has_survived
+        except FitError:  # too few terms can drive the background's own parameters to a fold
+            continue
         has_survived = search.survives(terms)
         if has_survived and (had_survived or number == len(terms)):
             search.check_dips()
             return search
-    raise _undecided(f"the best peak still changes after {search.n_terms} more parameters")
+    raise _undecided(f"the best peak has not settled after {number} more parameters")
 
 
 def _undecided(reason: str) -> InputError:
