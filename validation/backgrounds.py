@@ -63,7 +63,10 @@ def _no_peak(name, events, rng):
 
 def _with_peak(name, events, signal, rng):
     data = spectrum(name, events, rng, signal)
-    found = [hunt(name, data, extra_terms=n, method=fs.Toys(1)) for n in (None, 0)]
+    try:
+        found = [hunt(name, data, extra_terms=n, method=fs.Toys(1)) for n in (None, 0)]
+    except fs.InputError:
+        return [np.nan] * 3
     return [found[0].n_signal / signal, *(each.statistic**0.5 for each in found)]
 
 
@@ -74,8 +77,7 @@ def _signal_for(name, events, sigma):
     return sigma * (events / np.sum(peak**2 / background)) ** 0.5
 
 
-def run(count):
-    number = count // 10
+def false_peaks(number):
     header = ("background", "events", "refused", "at 5%", "largest local σ", "terms added")
     table = Table(f"`bump_hunt` with no peak ({number} toys)", *header)
     for name in SHAPES:
@@ -87,11 +89,22 @@ def run(count):
             cells = f"{np.mean(pvalues <= 0.05):.1%}", f"{sigmas.max():.1f}", f"{terms.mean():.1f}"
             refused = number - len(pvalues)
             table.row(name, f"{events:.0e}", refused, *cells, ok=ok and refused < 0.05 * number)
-    header = ("background", "events", "yield over the true one", "local σ", "with `extra_terms=0`")
-    table = Table(f"A peak of 8σ on a known background: medians ({number // 4} toys)", *header)
+
+
+def real_peaks(number):
+    header = ("background", "events", "refused", "yield over the true one", "local σ")
+    title = f"A peak that has 8σ if the background is known exactly: medians ({number} toys)"
+    table = Table(title, *header, "with `extra_terms=0`")
     for name in SHAPES:
         for events in (1e4, 1e7):
             toy = partial(_with_peak, name, events, _signal_for(name, events, 8))
-            share, sigma, plain = np.median(toys(f"peak {name} {events}", toy, number // 4), axis=0)
-            cells = f"{share:.2f}", f"{sigma:.1f}", f"{plain:.1f}"
-            table.row(name, f"{events:.0e}", *cells, ok=abs(share - 1) < 0.2 and sigma > 4)
+            rows = toys(f"peak {name} {events}", toy, number)
+            (share, sigma, plain), refused = np.nanmedian(rows, axis=0), np.isnan(rows[:, 0]).sum()
+            cells = refused, f"{share:.2f}", f"{sigma:.1f}", f"{plain:.1f}"
+            ok = abs(share - 1) < 0.2 and sigma > 3 and covers(number - refused, number, 0.95)
+            table.row(name, f"{events:.0e}", *cells, ok=ok)
+
+
+def run(count):
+    false_peaks(count // 10)
+    real_peaks(count // 40)

@@ -119,16 +119,17 @@ def surviving_search(plain: Search, null: Fit, count: int | None) -> Search:
     if count is not None:
         return extended(plain, count)
     search, has_survived = plain, plain.survives(terms)
-    for number in range(1, min(len(terms), MOST_TERMS) + 1):
+    most = min(len(terms), MOST_TERMS)
+    for number in range(1, most + 1):
         try:
             search, had_survived = extended(search, number), has_survived
         except FitError:  # too few terms can drive the background's own parameters to a fold
             continue
         has_survived = search.survives(terms)
-        if has_survived and (had_survived or number == len(terms)):
+        if has_survived and (had_survived or number == most):
             search.check_dips()
             return search
-    raise _undecided(f"the best peak has not settled after {number} more parameters")
+    raise _undecided(f"the best peak has not settled after {most} more parameters")
 
 
 def _undecided(reason: str) -> InputError:
