@@ -19,7 +19,7 @@ coverage cvm_test datasets density_region efficiency efficiency_in_bins energy_t
 feldman_cousins_gaussian feldman_cousins_poisson fisher_discriminant fit gof_test hessian_interval
 independence_test interval k_function kernels knn_test ks_test largest_pull_test
 likelihood_ratio_test locate look_elsewhere merge named_background neyman_pearson pearson_test
-performance permutation_test posterior prob profile_interval purity pvalue read roc sigma
+performance permutation_test posterior prob profile_interval pull_test purity pvalue read roc sigma
 stream_test subtract_sidebands tail_probability train_classifier watson_test weighted_histogram
 weighted_yield wilks_test
 """

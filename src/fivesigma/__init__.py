@@ -44,7 +44,8 @@ if TYPE_CHECKING:
     from fivesigma.gof.locating import locate as locate
     from fivesigma.gof.patterns import KResult as KResult
     from fivesigma.gof.patterns import k_function as k_function
-    from fivesigma.gof.tabulated import pearson_test as pearson_test
+    from fivesigma.gof.predicted import pearson_test as pearson_test
+    from fivesigma.gof.predicted import pull_test as pull_test
     from fivesigma.intervals.coverage import Coverage as Coverage
     from fivesigma.intervals.coverage import coverage as coverage
     from fivesigma.intervals.feldman_cousins import (
@@ -183,12 +184,13 @@ _HOMES = {
     "merge": "null.merging",
     "named_background": "discovery.backgrounds",
     "neyman_pearson": "selection.neyman_pearson",
-    "pearson_test": "gof.tabulated",
+    "pearson_test": "gof.predicted",
     "performance": "selection.performance",
     "permutation_test": "twosample.permutation",
     "posterior": "selection.posterior",
     "prob": "core.chi_square",
     "profile_interval": "intervals.profile",
+    "pull_test": "gof.predicted",
     "purity": "selection.purity",
     "pvalue": "core.significance",
     "read": "io.reading",

@@ -169,3 +169,9 @@ def test_two_shards_do_not_share_a_file(tmp_path, rng):
         fs.energy_test(a, b, method=second, rng=1)
     merged = fs.merge(str(tmp_path / "*"))
     assert (merged.n_draws, merged.statistic) == (done.n_draws, pytest.approx(done.statistic))
+
+
+def test_merging_counts_both_tails_of_a_signed_statistic(tmp_path):
+    method = fs.Permutation(500, checkpoint=tmp_path / "run")
+    result = fs.permutation_test(A, B + 0.2, lambda a, b: a.mean(), method=method, rng=1)
+    assert fs.merge([tmp_path / "run"]).pvalue == result.pvalue < 1

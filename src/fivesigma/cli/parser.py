@@ -119,9 +119,9 @@ def _gof(add: Any) -> None:
         "--test",
         default="energy",
         metavar="T,...",
-        help="energy (default), chi2, knn, ks, cvm, ad or watson",
+        help="energy (default), chi2, largest_pull, knn, ks, cvm, ad or watson",
     )
-    add("--bins", type=int, metavar="N", help="for chi2")
+    add("--bins", type=int, metavar="N", help="for chi2 and largest_pull")
     add(
         "--scores",
         metavar="S1,S2",

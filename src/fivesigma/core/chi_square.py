@@ -11,6 +11,7 @@ from fivesigma.core.arrays import Floats
 from fivesigma.core.conversion import as_numbers
 from fivesigma.core.errors import InputError, whole_number
 from fivesigma.core.result import Result
+from fivesigma.core.too_good import too_good_notes
 
 
 @overload
@@ -102,4 +103,5 @@ def chi2_result(test: str, chi2: float, ndf: int, pulls: Floats) -> Result:
         method="exact",
         ndf=ndf,
         pulls=pulls,
+        notes=too_good_notes(math.exp(log_pvalue)),
     )

@@ -18,7 +18,7 @@ from fivesigma.gof.pearson import default_count
 from fivesigma.gof.scores import with_given_scores
 from fivesigma.null.methods import Toys
 from fivesigma.twosample import univariate
-from fivesigma.twosample.chi2 import chi2_test
+from fivesigma.twosample.chi2 import chi2_test, largest_pull_test
 from fivesigma.twosample.energy import energy_test
 from fivesigma.twosample.knn import knn_test
 
@@ -53,10 +53,10 @@ def of_samples(
         return energy_test(a, b, kernel=options.kernel, scale=options.scale, **shared)
     if name == "knn":
         return knn_test(a, b, k=options.k, scale=options.scale, **shared)
-    if name == "chi2":
+    if name in ("chi2", "largest_pull"):
         fitted = sum(each.influence.shape[1] for each in getattr(b.weights, "nuisances", ()))
         bins = default_count(a.effective_size, fitted) if options.bins is None else options.bins
-        return chi2_test(a, b, bins=bins, **shared)
+        return (chi2_test if name == "chi2" else largest_pull_test)(a, b, bins=bins, **shared)
     if name in ("kfunction", "nn"):
         raise InputError(f"test={name!r} needs a Model, and events without weights; use 'energy'.")
     result: Result = getattr(univariate, f"{name}_test")(a, b, **shared)

@@ -19,7 +19,7 @@ from fivesigma.gof.empirical import Empirical
 from fivesigma.gof.hypothesis import Hypothesis, is_model, is_plain
 from fivesigma.gof.measure import Measure, Options
 from fivesigma.gof.patterns import KFunction, NearestNeighbour
-from fivesigma.gof.pearson import Pearson
+from fivesigma.gof.pearson import LargestPull, Pearson
 from fivesigma.gof.tabulated import histogram_test, points_test
 from fivesigma.gof.unlikely import unlikely_events
 from fivesigma.null.methods import Method, Sampled, Toys, check_method
@@ -30,6 +30,7 @@ from fivesigma.twosample.setup import KernelChoice
 _MEASURES: dict[str, type[Measure]] = {
     "energy": Energy,
     "chi2": Pearson,
+    "largest_pull": LargestPull,
     "knn": Neighbours,
     "kfunction": KFunction,
     "nn": NearestNeighbour,
@@ -62,9 +63,10 @@ def gof_test(
         data: Events, which may have weights. A histogram or `Points` takes only "chi2".
         model: A fit; `Callbacks`; or, where nothing was fitted, a `Model` or a distribution. Or
             a simulated sample, which may have weights.
-        test: "energy" (the default for events), "chi2", "knn", "kfunction" or "nn"; in one
-            variable also "ks", "cvm", "ad" or "watson". A list gives one p-value for them all.
-        bins: For "chi2": a total of equally likely bins, or for each variable a number or edges.
+        test: "energy" (the default for events), "chi2", "largest_pull", "knn", "kfunction" or "nn";
+            in one variable also "ks", "cvm", "ad" or "watson". A list gives one p-value for all.
+        bins: For "chi2" and "largest_pull": a total of equally likely bins, or for each variable
+            a number or edges.
         kernel: For "energy": as in `energy_test`, or `fs.kernels.LocalGaussian`.
         k: For "knn", the number of neighbours.
         radius: For "kfunction", the largest r, in units of `scale`.

@@ -1,16 +1,14 @@
 """χ² tests of data that come as a table: histograms, counts and points."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fivesigma.core.arrays import Floats
 from fivesigma.core.chi_square import chi2_result
-from fivesigma.core.conversion import as_numbers
 from fivesigma.core.errors import InputError
 from fivesigma.core.result import Result
-from fivesigma.core.seeds import RngLike, Seed
+from fivesigma.core.seeds import Seed
 from fivesigma.fitting.combs import comb_notes, find_combs, on_grids, uncombed
 from fivesigma.fitting.costs import Binned, Unbinned
 from fivesigma.fitting.data import Counts, as_counts
@@ -28,50 +26,6 @@ from fivesigma.null.toys import ToyRun
 _SHAPE_ONLY = "Only the shape was tested; fs.pearson_test tests the total too."
 # A misfit that rounding would explain is refused if it adds this much to χ².
 _CONFOUNDED = 25
-
-
-def pearson_test(
-    observed: ArrayLike,
-    expected: ArrayLike,
-    *,
-    compare: Literal["shape", "rate"],
-    rng: RngLike = None,
-) -> Result:
-    """Do these counts agree with a prediction that was not fitted to them?
-
-    `compare="shape"` scales the prediction to the observed total, which costs a degree of freedom.
-    "rate" tests the total too. Bins that are empty in both are dropped, and sparse ones resampled.
-
-    >>> [pearson_test([10, 12], [10, 10], compare=what).ndf for what in ("shape", "rate")]
-    [1, 2]
-    """
-    counts, means = as_numbers(observed, "observed"), as_numbers(expected, "expected")
-    if compare not in ("shape", "rate"):
-        raise InputError(f"compare={compare!r} is unknown; use 'shape' or 'rate'.")
-    if counts.shape != means.shape or not counts.ndim:
-        raise InputError(
-            f"observed has shape {counts.shape} and expected {means.shape}; give both the same "
-            "bins."
-        )
-    if not (
-        np.isfinite([counts, means]).all() and np.min([counts, means], initial=0) >= 0
-    ) or np.any(counts % 1):
-        raise InputError("observed must be whole numbers, and neither may be negative or missing.")
-    if not means.any() or not (counts.any() or compare == "rate"):
-        raise InputError("the counts or the prediction are all zero; there is nothing to test.")
-    seed, total = Seed.of(rng), float(means.sum())
-    known = total if compare == "rate" else None
-    table = Table(counts.ravel(), means.ravel() / total, np.zeros((means.size, 0)), total=known)
-    return table.tail(False, seed).result(
-        f"{TITLE} of the {compare}",
-        table.statistic,
-        "Poisson" if compare == "rate" else "multinomial",
-        n_a=round(counts.sum()),
-        effective_n_a=float(counts.sum()),
-        ndf=table.ndf,
-        pulls=table.pulls.reshape(counts.shape),
-        seed=seed.value,
-    )
 
 
 def histogram_test(data: Any, model: Any, method: Any, seed: Seed) -> Result:

@@ -1,6 +1,7 @@
 """Joining the checkpoints of a run's shards."""
 
 import glob
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -69,6 +70,12 @@ def _result(joined: Checkpoint, output: PathLike | None) -> Result:
     elif identity.null in ("permutation", "multiplier"):
         counts = sum(b.reached for b in blocks), sum(b.stop - b.start for b in blocks)
         tail = allowing_for_heavy_events(Tail.from_counts(*counts), identity.evidence_ratio)
+    elif identity.null == "two-sided permutation":  # the count is of the nearer tail
+        tail = Tail.from_counts(
+            sum(b.reached for b in blocks), sum(b.stop - b.start for b in blocks)
+        )
+        tail = replace(tail, pvalue=min(2 * tail.pvalue, 1.0))
+        tail = replace(tail, log_pvalue=math.log(tail.pvalue))
     else:
         raise InputError(
             "these draws have no p-value of their own; repeat the original call with "
