@@ -15,7 +15,7 @@ def _hunt(count, method=None):
     x = fit_models.slope().generate(count, rng=1)
     x = np.append(x, np.random.default_rng(1).normal(0.5, WIDTH, int(1.6 * count**0.5)))
     options = {"width": WIDTH, "positions": POSITIONS, "method": method, "rng": 1}
-    return partial(fs.bump_hunt, x, fit_models.slope(), **options)
+    return partial(fs.bump_hunt, x, fit_models.slope(), extra_terms=0, **options)
 
 
 def _iminuit_toys(toys):
@@ -39,7 +39,9 @@ def _iminuit_toys(toys):
 
     rng = np.random.default_rng(1)
     spectra = [fit_models.slope().generate(1000, rng=rng) for _ in range(toys)]
-    ours = fs.bump_hunt(spectra[0], fit_models.slope(), width=WIDTH, positions=POSITIONS, rng=1)
+    ours = fs.bump_hunt(
+        spectra[0], fit_models.slope(), width=WIDTH, positions=POSITIONS, extra_terms=0, rng=1
+    )
     assert abs(ours.statistic - scan(spectra[0])) < 0.01
     return lambda: [scan(x) for x in spectra]
 

@@ -47,6 +47,7 @@ def run(options: Namespace) -> int:
             width=options.width,
             positions=positions,
             domain=[(low, high)],
+            extra_terms=options.extra_terms,
             method=method,
             rng=options.seed,
             executor=executor,

@@ -158,6 +158,13 @@ def _bump(add: Any) -> None:
         help="exponential (default), flat, power, polynomial:N or exppoly:N",
     )
     add(
+        "--extra-terms",
+        type=int,
+        metavar="N",
+        help="parameters to add to the background; 0 if its shape is certain (default: one more "
+        "than the peak needs)",
+    )
+    add(
         "--positions",
         type=float,
         nargs=3,

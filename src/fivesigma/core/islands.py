@@ -1,6 +1,7 @@
 """Sentinels and stray clusters: ranges of one variable that stand apart from its other values."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -41,6 +42,27 @@ class Values:
         ranges += [(distinct[0], edge) for edge in below[:_MOST]]
         ranges += [(edge, distinct[-1]) for edge in above[:_MOST]]
         return sorted({(float(low), float(high)) for low, high in ranges})
+
+    def tails(self) -> list[tuple[float, float]]:
+        """Closed ranges: the last 16, 64, 256, … events at either end."""
+        total = int(self.below[-1])
+        sizes = 4 ** np.arange(2, total.bit_length() // 2)
+        lower = self.distinct[np.searchsorted(self.below, sizes) - 1]
+        upper = self.distinct[np.searchsorted(self.below, total - sizes, side="right") - 1]
+        low, high = float(self.distinct[0]), float(self.distinct[-1])
+        return sorted({(low, x) for x in lower.tolist()} | {(x, high) for x in upper.tolist()})
+
+    @cached_property
+    def below(self) -> Indices:
+        """The events below each value, and last of all their total."""
+        return np.append(0, np.cumsum(self.counts))
+
+    def count(self, low: float, high: float) -> int:
+        first, last = (
+            np.searchsorted(self.distinct, low),
+            np.searchsorted(self.distinct, high, "right"),
+        )
+        return int(self.below[last] - self.below[first])
 
 
 def _detached_below(distinct: Floats, counts: Indices, margin: float) -> Floats:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
-from fivesigma.core.chi_square import log_prob
+from fivesigma.core.chi_square import deviance_roots, log_prob
 from fivesigma.core.errors import InputError, finite_number, positive_number, whole_number
 from fivesigma.core.result import Result
 from fivesigma.null.statistic import Tail
@@ -76,6 +76,8 @@ def counting_test(n: int, background: float, uncertainty: float = 0.0) -> Result
             else special.betainc(count, size, 1 / (1 + ratio))
         )
     )
+    if is_known and min(count, mean) > 1e6:  # where scipy's incomplete gamma falls short
+        pvalue = float(special.ndtr(-deviance_roots(np.array(count - 0.5), np.array(mean))))
     log_pvalue = math.log(max(pvalue, 1e-300))
     if pvalue < 1e-290:  # sum the terms' logarithms
         k = count + np.arange(_TAIL_TERMS, dtype=float)

@@ -58,7 +58,9 @@ def of_samples(
         bins = default_count(a.effective_size, fitted) if options.bins is None else options.bins
         return (chi2_test if name == "chi2" else largest_pull_test)(a, b, bins=bins, **shared)
     if name in ("kfunction", "nn"):
-        raise InputError(f"test={name!r} needs a Model, and events without weights; use 'energy'.")
+        raise InputError(
+            f"test={name!r} needs a Model, and single events without weights; use 'energy'."
+        )
     result: Result = getattr(univariate, f"{name}_test")(a, b, **shared)
     return result
 

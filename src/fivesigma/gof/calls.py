@@ -10,6 +10,7 @@ from fivesigma.core.histograms import is_binned
 from fivesigma.core.result import Result
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.core.spreading import ExecutorLike, running_on
+from fivesigma.core.too_good import too_good_notes
 from fivesigma.fitting.data import Points
 from fivesigma.gof.by_sample import of_samples, of_weighted, with_simulation
 from fivesigma.gof.by_toys import by_toys
@@ -22,8 +23,8 @@ from fivesigma.gof.patterns import KFunction, NearestNeighbour
 from fivesigma.gof.pearson import LargestPull, Pearson
 from fivesigma.gof.tabulated import histogram_test, points_test
 from fivesigma.gof.unlikely import unlikely_events
-from fivesigma.null.methods import Method, Sampled, Toys, check_method
-from fivesigma.null.statistic import Tail
+from fivesigma.null.methods import Asymptotic, Method, Sampled, Toys, check_method
+from fivesigma.null.spectral import TOO_FEW
 from fivesigma.pairs.metric import ScaleLike
 from fivesigma.twosample.setup import KernelChoice
 
@@ -104,12 +105,17 @@ def gof_test(
         if isinstance(data, Points):
             return points_test(data, model)
         if is_table:
-            return histogram_test(data, model, method, seed)
+            result = histogram_test(data, model, method, seed)
+            return replace(result, notes=(*result.notes, *too_good_notes(result.pvalue)))
         if is_model(model):
             hypothesis = Hypothesis.of(data, model, minuit, seed)
-            result, notes = _of_model(names, hypothesis, options, method), hypothesis.notes
-            if names == ["energy"] and kernel is None and method is None:
-                result = _or_rival(result, unlikely_events(hypothesis))
+            is_default = names == ["energy"] and kernel is None and method is None
+            notes = hypothesis.notes
+            result = (
+                _by_default(hypothesis, options)
+                if is_default
+                else _of_model(names, hypothesis, options, method)
+            )
         else:
             a, b, notes = with_simulation(data, model, scores, seed)
             result = _joined([of_samples(name, a, b, options, method, seed) for name in names])
@@ -118,10 +124,19 @@ def gof_test(
         "test": names,
         "method": None if method is None else repr(method),
     }
-    return replace(result, notes=(*notes, *result.notes), settings=settings)
+    is_chi2 = names == ["chi2"] and is_model(model) and is_plain(hypothesis.data)
+    notes = (*notes, *result.notes, *too_good_notes(result.pvalue if is_chi2 else 0.0))
+    return replace(result, notes=notes, settings=settings)
 
 
-def _or_rival(result: Result, rival: Tail | None) -> Result:
+def _by_default(hypothesis: Hypothesis, options: Options) -> Result:
+    """The energy test, unless some events are far less likely than it can tell."""
+    rival, result = unlikely_events(hypothesis), None
+    if rival is not None and hypothesis.may_project:  # a far tail that loses would waste minutes
+        result = _of_model(["energy"], hypothesis, options, Asymptotic())
+        result = replace(result, notes=tuple(n for n in result.notes if n != TOO_FEW))
+    if result is None or rival is None or result.log_pvalue < rival.log_pvalue:
+        result = _of_model(["energy"], hypothesis, options, None)
     if rival is None or rival.log_pvalue >= result.log_pvalue:
         return result
     others = result.notes[:-1] if result.method == "counted" else result.notes

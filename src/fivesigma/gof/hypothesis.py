@@ -10,8 +10,9 @@ import numpy as np
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import FitError, InputError
 from fivesigma.core.pairing import check_weights, checked_sample
+from fivesigma.core.repeats import with_repeats_grouped
 from fivesigma.core.rounding import Grid
-from fivesigma.core.sample import Sample
+from fivesigma.core.sample import Sample, annotated
 from fivesigma.core.seeds import Seed
 from fivesigma.fitting.costs import Binned, Unbinned
 from fivesigma.fitting.data import Counts
@@ -116,9 +117,11 @@ class Hypothesis:
             _check_same_events(fit, sample)
         elif source.names:
             notes = (_FIXED_NOTE.format("the fit, or minuit="),)
+        sample = with_repeats_grouped(annotated(sample, notes=()))
+        sample, copies = annotated(sample, notes=()), sample.notes
         fit = fit if fit is not None and fit.problem.is_free.any() else None
         sample, source, fit, rounding = unrounded(sample, source, fit, seed)
-        return cls(sample, source, fit, seed, (*notes, *rounding))
+        return cls(sample, source, fit, seed, (*notes, *copies, *rounding))
 
     @property
     def is_fixed(self) -> bool:

@@ -23,6 +23,7 @@ _GROSS_MARGIN = 8.0
 _LOG_RESERVE = math.log(10)
 _SHARP_ENOUGH = 0.7  # of the allowed error
 _TRIALS_ERROR = 0.08
+TOO_FEW = "These events are too few for the asymptotic null; leave method=None instead."
 
 
 @dataclass(frozen=True)
@@ -84,8 +85,7 @@ def _from_spectra(scan: Scan) -> Spectral:
     tail = Tail.from_log(log_pvalue, math.hypot(*errors), "asymptotic")
     is_valid = distortion.total <= allowed_error(-depth)
     if not is_valid:
-        note = "These events are too few for the asymptotic null; leave method=None instead."
-        tail = replace(tail, notes=(note,))
+        tail = replace(tail, notes=(TOO_FEW,))
     bound = _log_bound(scan, each, depth)
     is_gross = log_pvalue < LOG_BOUND - _GROSS_MARGIN and (
         distortion.heavier < _GROSS_MARGIN / 2

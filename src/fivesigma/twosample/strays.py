@@ -1,13 +1,15 @@
-"""A count of the events on each variable's islands, to which sums over all events are blind.
+"""A count of the events on each variable's islands and in its tails, which sums hardly feel.
 
 Fifty events at −999 among 20,000 hardly move a smooth statistic, though none of the other sample
-lies there. The islands are found in the pooled events, so counting them is a test of its own.
+lies there. The ranges are found in the pooled events, so counting them is a test of its own.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +30,17 @@ _SHARE = 0.02
 _REMARKABLE = 0.01
 # Smaller pulls than this are not worth a refit.
 _UNREMARKABLE = 2.5
+# A tail in which the samples' rates are closer than this is left to the main test.
+_ONE_SIDED = 0.2
+
+
+class _Range(NamedTuple):
+    log_pvalue: float
+    column: int
+    low: float
+    high: float
+    count_a: int
+    count_b: int
 
 
 def stray_tail(log_pvalue: float, text: str) -> Tail | None:
@@ -50,26 +63,45 @@ def count_strays(
             return design
         return replace(design, amplitudes=np.concatenate([a.shares, -b.shares]), influence=None)
 
-    def of_column(index: int) -> list[tuple[float, str]]:
-        pooled, found = np.concatenate([a.values[:, index], b.values[:, index]]), []
-        name = a.names[index] if a.columns else f"column {index}"
-        for low, high in Values.of(pooled).islands():
-            inside = (pooled >= low) & (pooled <= high)
-            counts = [int(np.count_nonzero(side)) for side in np.split(inside, [len(a)])]
-            where = f"= {low:.6g}" if low == high else f"from {low:.6g} to {high:.6g}"
-            text = (
-                f"{counts[0]:,} of {len(a):,} events in {sides[0]}, and {counts[1]:,} of "
-                f"{len(b):,} in {sides[1]}, have {name} {where}."
+    def log_pvalue(index: int, low: float, high: float, counts: tuple[int, int]) -> float:
+        if is_plain:
+            return _exact(len(a), len(b), *counts)
+        pooled = np.concatenate([a.values[:, index], b.values[:, index]])
+        return _weighted(flips(), (pooled >= low) & (pooled <= high))
+
+    def of_column(index: int) -> tuple[list[_Range], list[_Range]]:
+        x, y = a.values[:, index], b.values[:, index]
+        pooled, smaller = Values.of(np.concatenate([x, y])), np.sort(min(x, y, key=len))
+
+        def tested(low: float, high: float, is_tail: bool) -> _Range:
+            own = int(np.searchsorted(smaller, high, "right") - np.searchsorted(smaller, low))
+            first, second = (own, pooled.count(low, high) - own)[:: 1 if len(x) <= len(y) else -1]
+            rates = first / len(x), second / len(y)
+            if is_tail and min(rates) > _ONE_SIDED * max(rates):
+                return _Range(0.0, index, low, high, first, second)
+            return _Range(
+                log_pvalue(index, low, high, (first, second)), index, low, high, first, second
             )
-            exact = (len(a), len(b), *counts)
-            found.append((_exact(*exact) if is_plain else _weighted(flips(), inside), text))
-        return found
+
+        islands = [tested(*ends, is_tail=False) for ends in pooled.islands()]
+        return islands, [tested(*ends, is_tail=True) for ends in pooled.tails()]
 
     columns = threaded_map(of_column, range(len(a.names)), "Counting")
-    if not (found := [each for column in columns for each in column]):
+    kinds = [[*itertools.chain(*kind)] for kind in zip(*columns, strict=True)]
+    if not (
+        best := [
+            (min(kind).log_pvalue + math.log(2 * len(kind)), min(kind)) for kind in kinds if kind
+        ]
+    ):
         return None
-    log_pvalue, text = min(found)
-    return stray_tail(log_pvalue + math.log(len(found)), text)
+    corrected, (_, index, low, high, first, second) = min(best)
+    name = a.names[index] if a.columns else f"column {index}"
+    where = f"= {low:.6g}" if low == high else f"from {low:.6g} to {high:.6g}"
+    return stray_tail(
+        corrected,
+        f"{first:,} of {len(a):,} events in {sides[0]}, and {second:,} of {len(b):,} in "
+        f"{sides[1]}, have {name} {where}.",
+    )
 
 
 def _exact(size_a: int, size_b: int, count_a: int, count_b: int) -> float:
