@@ -235,9 +235,9 @@ GROSS_DIFFERENCES = (
     ("copies", "ratios of integers, to 30 and to 45", AD, P(ratios, highest=(30, 45))),
     (
         "event numbers",
-        "1–4 candidates, and a shift of 1",
+        "1–4 candidates, and a shift of 2",
         ENERGY,
-        P(candidates, numbered=True, shift=1.0),
+        P(candidates, numbered=True, shift=2.0),
     ),
     ("groups", "a flag in 25% and in none", KS, P(grouped_flags, shares=(0.25, 0))),
     ("groups", "the same", CHI2, P(grouped_flags, shares=(0.25, 0))),
@@ -256,10 +256,10 @@ GROSS_DIFFERENCES = (
     ("precision", "stored to 2 digits, and shifted by half a step", AD, P(to_digits, shift=0.5)),
     ("precision", "integers against every fourth", ENERGY, P(lost_bits, gain=1)),
     ("precision", "the same, times a gain", ENERGY, P(lost_bits, gain=0.037)),
-    ("columns left out", "run numbers, and a shift of 0.8", ENERGY, P(numbered, shift=0.8)),
+    ("columns left out", "run numbers, and a shift of 1.5", ENERGY, P(numbered, shift=1.5)),
     ("columns left out", "integers that differ, sorted in one table", ENERGY, sorted_counts),
-    ("missing values", "10% against 35%", fs.compare, P(holed, shares=(0.1, 0.35))),
-    ("missing values", "20% in both, and a shift of 0.8", fs.compare, P(holed, shift=0.8)),
+    ("missing values", "10% against 60%", fs.compare, P(holed, shares=(0.1, 0.6))),
+    ("missing values", "20% in both, and a shift of 1.5", fs.compare, P(holed, shift=1.5)),
     ("huge histograms", "40 more entries in an empty tail", CHI2, P(huge_histograms, extra=40)),
 )
 

@@ -176,3 +176,9 @@ def test_a_far_tail_of_a_few_events_is_poissons(rng):
     )
     result = fs.likelihood_ratio_test(null, free, rng=rng)
     assert result.pvalue == pytest.approx(stats.poisson.sf(10, 0.5), rel=0.35)
+
+
+@pytest.mark.parametrize("background", [1e8, 1e10, 1e12])
+def test_a_huge_count_keeps_its_significance(background):
+    count = round(background + 5 * background**0.5)
+    assert fs.counting_test(count, background).sigma == pytest.approx(5, abs=2e-3)

@@ -66,3 +66,21 @@ def test_small_files_are_tested_in_memory_and_unsafe_input_is_refused(tmp_path, 
         fs.stream_test(small, large)
     with pytest.raises(fs.InputError, match="heavy weights"):
         fs.stream_test(saved(tmp_path, "c", b, np.append(np.ones(89_999), 100)), large)
+
+
+def test_weights_that_undersample_a_region_are_damped_as_in_memory(tmp_path, rng):
+    a, b = rng.normal(0, 1.6, (100_000, 1)), rng.normal(size=(150_000, 1))
+    weights = np.exp(b[:, 0] ** 2 / 2 * (1 - 1 / 1.6**2))
+    options = {"kernel": fs.kernels.Gaussian(0.5), "scale": None, "rng": 1}
+    whole = fs.energy_test(a, fs.Sample(b, weights=weights), **options)
+    streamed = fs.stream_test(saved(tmp_path, "a", a), saved(tmp_path, "b", b, weights), **options)
+    assert streamed.statistic == pytest.approx(
+        whole.statistic, abs=0.1 * whole.null_distribution.std()
+    )
+    assert (streamed.notes[0], streamed.n_b) == (whole.notes[0], whole.n_b)
+
+
+def test_a_file_that_is_there_twice_is_refused(tmp_path, rng):
+    a, b = rng.normal(size=(2, 100_000, 2))
+    with pytest.raises(fs.InputError, match="sample b has copies"):
+        fs.stream_test(saved(tmp_path, "a", a), saved(tmp_path, "b", np.vstack([b, b[:5000]])))

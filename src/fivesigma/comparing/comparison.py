@@ -161,7 +161,7 @@ class Comparison(Stored, Tabulated):
             *self.summary_rows(),
             (
                 "variables",
-                "significance (corrected), effect size or its 95% limit, shift of the mean",
+                "significance (corrected), effect size, shift of the mean",
             ),
         ]
         for variable in self.variables[:_LISTED_VARIABLES]:
@@ -175,5 +175,9 @@ class Comparison(Stored, Tabulated):
             )
         if rest := self.variables[_LISTED_VARIABLES:]:
             rows.append((f"  {len(rest)} more", ", ".join(variable.name for variable in rest)))
+        if any(
+            variable.effect_text.startswith("<") for variable in self.variables[:_LISTED_VARIABLES]
+        ):
+            rows.append(("  <", "a larger effect is excluded at 95% confidence"))
         rows += [("seed", str(self.seed)), *(("note", note) for note in self.notes)]
         return "Comparison of two samples", rows

@@ -239,10 +239,13 @@ class BinnedForm(BinnedStatistic):
         return self._on_units()
 
     def on_cells(self) -> Operator:
-        roots = np.sqrt(self.variances)
-        units = np.maximum(self.variances**2 / np.maximum(self.squared_variances, 1e-300), 1.0)
-        own = self.variances * self.diagonal / units
-        root = None if self.design.groups is None else self._root_of_covariance()
+        variances, squares, root = self.variances, self.squared_variances, None
+        if self.design.groups is not None:
+            _, cells, charges, _ = self.entries
+            variances, squares = (np.bincount(cells, charges**k, self.count) for k in (2, 4))
+            root = self._root_of_covariance()
+        roots, units = np.sqrt(variances), np.maximum(variances**2 / squares.clip(1e-300), 1.0)
+        own = variances * self.diagonal / units
 
         def scaled(rows: Floats) -> Floats:
             return rows * roots if root is None else rows @ root
@@ -250,7 +253,6 @@ class BinnedForm(BinnedStatistic):
         def apply(vectors: Floats) -> Floats:
             return np.asarray(scaled(self.centred(scaled(vectors.T))).T - own[:, None] * vectors)
 
-        units = np.maximum(units * self.labels.size / len(self.cells), 1.0)
         return Operator(apply, units, np.abs(own), 1e-9, noise=1e-4)
 
     def _root_of_covariance(self) -> Floats:

@@ -72,7 +72,7 @@ class Kolmogorov(BinnedStatistic):
         deviations = self.flip_deviations(is_cumulative=True)
         heights = (value * self.effective_size**0.5 / deviations).clip(0, 1e50)
         steps = np.bincount(self.entries.cells, self.entries.charges**2, self.count)
-        firsts = np.minimum(steps / deviations * heights**2 / deviations, 1.0)
+        firsts = np.minimum(steps / deviations * heights**2 / deviations, 2.0)  # as for a pull
         return float(special.logsumexp(special.log_ndtr(-heights), b=2 * firsts + 1e-300))
 
     def _limit(self) -> Tail:
