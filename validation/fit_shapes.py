@@ -13,10 +13,10 @@ from validation.harness import Table, covers, toys
 BINS = 100
 # Each is (events, is binned, share of the toys).
 SIZES = [
-    (1e3, False, 1),
+    (1e3, False, 3),
     (1e4, False, 0.5),
     (1e5, False, 0.1),
-    (1e3, True, 1),
+    (1e3, True, 3),
     (1e5, True, 1),
     (1e8, True, 1),
 ]
@@ -164,7 +164,7 @@ def run(count):
     count //= 5
     header = [f"{n:.0e}{' in bins' * is_binned}".replace("e+0", "e") for n, is_binned, _ in SIZES]
     table = Table(
-        f"Fits from starts 30% off: share converged, and pull widths (up to {count:,} toys)",
+        f"From starts 30% off: share converged; pull widths ({count // 10:,} to {3 * count:,} toys)",
         "shape",
         *header,
     )

@@ -16,7 +16,7 @@ CASES = {
     "extended": {},
     "binned Poisson": {"bins": 50},
     "χ² in sparse bins": {"bins": 100, "cost": "chi2"},
-    "χ² in sparse bins, log-normal weights": {"bins": 100, "cost": "chi2"},
+    "χ² in sparse bins, log-normal weights": {"bins": 500, "cost": "chi2"},
     "rounded to the peak's width": {},
     "rounded, binned": {"bins": 14},
     "a pole, x^(a − 1)": {},
@@ -48,8 +48,10 @@ def _pulls(case, rng):
         )
     elif "sparse" in case:
         model, truth = fs.named_background("exponential", (0, 10)), {"c1": -2.5}
-        weights = rng.lognormal(0, "weights" in case, 1000)
-        data = fs.Sample(model.at(**truth).generate(1000, rng=rng), weights=weights)
+        # With few effective events, heavy weights skew the pulls of any cost.
+        size = 5000 if "weights" in case else 1000
+        weights = rng.lognormal(0, "weights" in case, size)
+        data = fs.Sample(model.at(**truth).generate(size, rng=rng), weights=weights)
     elif "rounded" in case:
         data = (20 * model.generate(rng=rng)).round() / 20
     elif "pole" in case:

@@ -67,6 +67,18 @@ def test_plots_have_bins_of_whole_steps(rng):
         assert max(-low, high) < 5
 
 
+def test_a_sum_keeps_its_edges_and_its_shares_in_part_of_the_range(rng):
+    model = fit_models.spectrum(20_000, 80_000)
+    x = model.generate(rng=rng)
+    for kept in (x, x[::20], x[1::20], x[2::20], x[3::20], x[4::20]):
+        fit = fs.fit(model, rounded(kept, 0.05))
+        assert fit.model.domain.limits[0, 0] == 0
+        assert_near(fit, width=0.05, tau=0.5)
+    edges = np.linspace(0.3, 0.6, 16)
+    assert fs.gof_test(x, model, test="chi2", bins=edges, rng=rng).pvalue > 1e-3
+    assert fs.gof_test(np.histogram(x, edges), model, rng=rng).pvalue > 1e-3
+
+
 def test_toys_are_rounded_like_the_data(rng):
     fit = fs.fit(decay(0, 10), rounded(decay(0, 10).generate(2000, rng=rng), 1))
     toy = fit.problem.on(fit.problem.cost.thrower(fit.theta)(rng))

@@ -234,5 +234,6 @@ def _halved(
 def _homes(rule: Rule, unit: Floats) -> Indices:
     """The cell of each point, or −1."""
     if unit.shape[1] == 1:
-        return rule.locate(unit)
+        cells, x = rule.locate(unit), unit[:, 0]
+        return np.where((x < rule.lower[0, 0]) | (x > rule.upper[-1, 0]), -1, cells)
     return boxes_holding(unit, rule.lower, rule.upper)

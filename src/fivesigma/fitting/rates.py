@@ -147,7 +147,7 @@ class EventRates(Rates):
 
 
 class BinRates(Rates):
-    """Normalised over the bins, whose `bounds` have shape (bins, D, 2)."""
+    """Each component is normalised over the domain. The bins' `bounds` have shape (bins, D, 2)."""
 
     def __init__(
         self, model: Model, bounds: Floats, events: float, rules: Rules | None = None
@@ -166,13 +166,21 @@ class BinRates(Rates):
             )
         super().__init__(model, rules, events)
         self.bounds = bounds
+        # One component's normalisation cancels, and so does that of several if the bins hold all.
+        self._is_partial = (
+            len(rules) > 1 and rules[0] is not None and rules[0].volumes.sum() < 1 - 1e-9
+        )
 
     def _evaluated(self, k: int, values: Floats) -> tuple[Floats, Floats]:
         rule = self.rules[k]
         assert rule is not None
         at_nodes = np.fmax(self.model.shapes[k].raw(rule.points, values), 0.0)
         sums = np.bincount(rule.node_owners, rule.weights * at_nodes, len(self.bounds))
-        return np.fmax(sums / sums.sum(), 0.0), at_nodes
+        total = sums.sum()
+        if self._is_partial:
+            whole = self.model.integral(k, self.events).rule
+            total = whole.weights @ self.model.shapes[k](whole.points, values)
+        return np.fmax(sums / total, 0.0), at_nodes
 
     def _with(self, rules: Rules) -> Self:
         return type(self)(self.model, self.bounds, self.events, rules)
@@ -182,6 +190,7 @@ class BinRates(Rates):
         return self._with(self.rules)
 
     def shares(self, theta: Floats) -> Floats:
+        """Of the events in these bins."""
         with np.errstate(all="ignore"):
-            rates, total = (self.refined(theta) or self)(theta)
-        return (rates / total).clip(0)
+            rates = (self.refined(theta) or self)(theta)[0].clip(0)
+            return np.asarray(rates / rates.sum())

@@ -15,6 +15,7 @@ from fivesigma.fitting.data import Counts, as_counts
 from fivesigma.fitting.fitter import binned_cost
 from fivesigma.fitting.least_squares import LeastSquares
 from fivesigma.fitting.model import Model, as_model
+from fivesigma.fitting.rates import BinRates
 from fivesigma.fitting.result import Fit, checked_fit
 from fivesigma.fitting.rounding import RoundedRates
 from fivesigma.gof.counts import TITLE, Table, plain_chi2, share_slopes
@@ -35,6 +36,7 @@ def histogram_test(data: Any, model: Any, method: Any, seed: Seed) -> Result:
     given = as_counts(data, source.domain.names)
     if not given.sums.sum() > 0:
         raise InputError("the histogram is empty; fill it first.")
+    source = _with_yields_in(source, given) if fit is None else source
     cost, rounding = _on_true_edges(source, given, fit, may_refuse=method is None)
     counts, shares = cost.data, cost.rates.shares(source.theta)
     table = Table(counts.sums, shares, share_slopes(cost.rates, fit), counts.variances)
@@ -64,6 +66,21 @@ def histogram_test(data: Any, model: Any, method: Any, seed: Seed) -> Result:
         seed=seed.value,
         notes=(*notes, *rounding, *tail.notes),
     )
+
+
+def _with_yields_in(model: Model, counts: Counts) -> Model:
+    """A model's yields are of its whole domain, and a binned cost's of the histogram's range."""
+    if len(model.yields) < 2 or len(counts.edges) != model.domain.dimensions:
+        return model
+    rates, theta = (
+        BinRates(model, model.domain.within(counts.span).limits[None], counts.sums.sum()),
+        model.theta.copy(),
+    )
+    with np.errstate(all="ignore"):
+        theta[model.yield_indices] *= [
+            rates.component(k, model.theta)[0] for k in range(len(model.yields))
+        ]
+    return model.nearby(theta)
 
 
 def _on_true_edges(
