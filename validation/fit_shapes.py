@@ -164,7 +164,7 @@ def run(count):
     count //= 5
     header = [f"{n:.0e}{' in bins' * is_binned}".replace("e+0", "e") for n, is_binned, _ in SIZES]
     table = Table(
-        f"From starts 30% off: share converged; pull widths ({count // 10:,} to {3 * count:,} toys)",
+        f"From starts 30% off: converged; pull widths ({count // 10:,} to {3 * count:,} toys)",
         "shape",
         *header,
     )

@@ -93,7 +93,7 @@ RIGHT = {
     ),
 }
 WRONG = {
-    "to 1, cut at > 20; lifetime 5% off": (partial(_cut_after, step=1), _tail(5.25), False, "chi2"),
+    "to 1, cut at > 20; lifetime 5% off": (partial(_cut_after, step=1), _tail(5.25), False, "ad"),
     "histogram, to 0.1; width 5% off": (
         partial(_normal, digits=1, bins=30),
         stats.norm(0, 1.05),
