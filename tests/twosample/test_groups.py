@@ -12,10 +12,11 @@ from fivesigma.twosample.pulls import ChiSquare, LargestPull
 from fivesigma.twosample.ranking import rank
 
 
-def ranking(rng, events, decimals=1):
+def ranking(rng, events, decimals=1, reach=9):
     def one(first):
         event = np.repeat(np.arange(events), rng.integers(1, 5, events))
         x = (rng.normal(size=events)[event] + 0.3 * rng.normal(size=len(event))).round(decimals)
+        x = x.clip(-reach, reach)
         return fs.Sample(x, weights=rng.normal(1, 0.5, len(x)), groups=first + event)
 
     call = Call.checked(one(0), one(events // 2), None, False, 1)
@@ -46,12 +47,17 @@ def test_the_operator_gives_each_draws_value(name, rng):
     assert by_operator == pytest.approx(statistic.evaluate(states)[:, 0])
 
 
-@pytest.mark.parametrize(("name", "decimals"), [("chi2", 1), ("ad", 1), ("ad", 6), ("watson", 6)])
+@pytest.mark.parametrize(("name", "decimals"), [("chi2", 0), ("ad", 1), ("ad", 6), ("watson", 6)])
 def test_many_groups_give_the_same_null_on_cells(name, decimals, rng):
-    statistic = statistic_of(name, ranking(rng, 8000, decimals))
+    statistic = statistic_of(name, ranking(rng, 8000, decimals, 2.5 if name == "chi2" else 9))
     merged, whole = (find_spectrum(statistic.operator(0, c), 32, rng) for c in (True, False))
     assert len(merged.vectors) < len(whole.vectors) / 10
     assert merged.mixture.value_at(15) == pytest.approx(whole.mixture.value_at(15), rel=0.02)
+
+
+def test_groups_in_rare_bins_are_not_merged(rng):
+    statistic = statistic_of("chi2", ranking(rng, 8000))
+    assert len(statistic.operator(0, True).units) == statistic.labels.size
 
 
 @pytest.mark.parametrize("is_cumulative", [False, True])

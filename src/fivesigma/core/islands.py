@@ -1,7 +1,6 @@
 """Sentinels and stray clusters: ranges of one variable that stand apart from its other values."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -10,59 +9,56 @@ from fivesigma.core.rounding import MAX_DISCRETE_VALUES, distinct_values, is_spi
 
 _INNER_VALUES = 20
 _FEWEST_EVENTS = 3
+# More events than this beyond a gap are no strays: any test feels them.
+_END_EVENTS = 200_000
 _MOST = 4  # of each kind
 
 
 @dataclass(frozen=True)
 class Values:
-    """A column's distinct values, rising, and how often each occurs."""
-
-    distinct: Floats
-    counts: Indices
+    ordered: Floats
 
     @classmethod
-    def of(cls, column: Floats) -> "Values":
-        return cls(*distinct_values(np.sort(column)))
+    def of(cls, *columns: Floats) -> "Values":
+        pooled = np.concatenate(columns)
+        pooled.sort()
+        return cls(pooled)
+
+    def count(self, low: float, high: float) -> int:
+        return int(self.ordered.searchsorted(high, "right") - self.ordered.searchsorted(low))
 
     def detached(self, margin: float = 1.0) -> tuple[Floats, Floats]:
         """The first value past each wide gap, downwards and upwards, the innermost first."""
-        above = -_detached_below(-self.distinct[::-1], self.counts[::-1], margin)
-        return _detached_below(self.distinct, self.counts, margin), above
+        ends = self.ordered[:_END_EVENTS], -self.ordered[::-1][:_END_EVENTS]
+        below, above = (_detached_below(*distinct_values(end), margin) for end in ends)
+        return below, -above
 
     def islands(self) -> list[tuple[float, float]]:
         """Closed ranges: detached ends, and single values that are far commoner than others."""
-        distinct, counts = self.distinct, self.counts
+        below, above = self.detached()
+        ranges = [(value, value) for value in self._common()]
+        ranges += [(self.ordered[0], edge) for edge in below[:_MOST]]
+        ranges += [(edge, self.ordered[-1]) for edge in above[:_MOST]]
+        return sorted({(float(low), float(high)) for low, high in ranges})
+
+    def _common(self) -> Floats:
+        ordered = self.ordered
+        if ordered[0] == ordered[-1] or not np.any(ordered[2:] == ordered[:-2]):
+            return ordered[:0]
+        distinct, counts = distinct_values(ordered)
         slots = np.flatnonzero(counts >= _FEWEST_EVENTS)
-        if len(slots) and len(distinct) > MAX_DISCRETE_VALUES:
+        if len(distinct) > MAX_DISCRETE_VALUES:
             spikes = slots[is_spike(counts)[slots]]
             ends = slots[(slots == 0) | (slots == len(counts) - 1)]
             slots = np.append(ends, spikes[np.argsort(-counts[spikes], kind="stable")[:_MOST]])
-        ranges = [(value, value) for value in distinct[slots if len(distinct) > 1 else []]]
-        below, above = self.detached()
-        ranges += [(distinct[0], edge) for edge in below[:_MOST]]
-        ranges += [(edge, distinct[-1]) for edge in above[:_MOST]]
-        return sorted({(float(low), float(high)) for low, high in ranges})
+        return np.asarray(distinct[slots])
 
     def tails(self) -> list[tuple[float, float]]:
         """Closed ranges: the last 16, 64, 256, … events at either end."""
-        total = int(self.below[-1])
-        sizes = 4 ** np.arange(2, total.bit_length() // 2)
-        lower = self.distinct[np.searchsorted(self.below, sizes) - 1]
-        upper = self.distinct[np.searchsorted(self.below, total - sizes, side="right") - 1]
-        low, high = float(self.distinct[0]), float(self.distinct[-1])
-        return sorted({(low, x) for x in lower.tolist()} | {(x, high) for x in upper.tolist()})
-
-    @cached_property
-    def below(self) -> Indices:
-        """The events below each value, and last of all their total."""
-        return np.append(0, np.cumsum(self.counts))
-
-    def count(self, low: float, high: float) -> int:
-        first, last = (
-            np.searchsorted(self.distinct, low),
-            np.searchsorted(self.distinct, high, "right"),
-        )
-        return int(self.below[last] - self.below[first])
+        sizes = 4 ** np.arange(2, len(self.ordered).bit_length() // 2)
+        low, high = self.ordered[[0, -1]].tolist()
+        lower = {(low, x) for x in self.ordered[sizes - 1].tolist()}
+        return sorted(lower | {(x, high) for x in self.ordered[-sizes].tolist()})
 
 
 def _detached_below(distinct: Floats, counts: Indices, margin: float) -> Floats:

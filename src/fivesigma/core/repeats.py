@@ -90,7 +90,7 @@ def _of_column(values: Floats, index: int) -> tuple[_Ties, bool]:
     if is_discrete or len(distinct) == len(ordered):
         return _Ties(index, distinct[:0], counts[:0], 0.0), is_discrete
     is_sentinel = _is_sentinel(counts)
-    counts[is_sentinel] = 1
+    counts = np.where(is_sentinel, 1, counts)
     ties = _Ties(index, distinct[counts > 1], counts[counts > 1], _on_a_grid(distinct, counts))
     return ties, has_missing or bool(is_sentinel.any())
 

@@ -19,7 +19,7 @@ _GOLDEN = 0.6180339887498949
 def distinct_values(ordered: Floats) -> tuple[Floats, Indices]:
     """Of a sorted column, and how often each occurs."""
     if (is_new := ordered[1:] != ordered[:-1]).all():
-        return ordered, np.ones(len(ordered), np.intp)
+        return ordered, np.broadcast_to(1, len(ordered))
     starts = np.append(0, np.flatnonzero(is_new) + 1)
     return ordered[starts], np.diff(starts, append=len(ordered))
 

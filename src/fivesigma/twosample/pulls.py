@@ -18,6 +18,7 @@ from fivesigma.twosample.binned import BinnedForm, BinnedStatistic
 _MANY_BINS = 20
 # Effective events that the smaller sample is expected to have in a bin.
 _FULL_BIN = 10
+_RARE_GROUP = 0.1
 
 
 def pull_errors(variances: Floats, measure: Floats) -> Floats:
@@ -66,6 +67,11 @@ class ChiSquare(BinnedForm):
     @cached_property
     def _inverse_variances(self) -> Floats:
         return 1 / np.where(self.variances > 0, bin_variances(self), np.inf)
+
+    @property
+    def may_merge(self) -> bool:
+        """A group that fills rare bins alone adds a constant to χ², which cells cannot tell."""
+        return super().may_merge and (self.design.groups is None or self.own.max() < _RARE_GROUP)
 
     @property
     def ndf(self) -> int:

@@ -71,10 +71,10 @@ def count_strays(
 
     def of_column(index: int) -> tuple[list[_Range], list[_Range]]:
         x, y = a.values[:, index], b.values[:, index]
-        pooled, smaller = Values.of(np.concatenate([x, y])), np.sort(min(x, y, key=len))
+        pooled, smaller = Values.of(x, y), Values.of(min(x, y, key=len))
 
         def tested(low: float, high: float, is_tail: bool) -> _Range:
-            own = int(np.searchsorted(smaller, high, "right") - np.searchsorted(smaller, low))
+            own = smaller.count(low, high)
             first, second = (own, pooled.count(low, high) - own)[:: 1 if len(x) <= len(y) else -1]
             rates = first / len(x), second / len(y)
             if is_tail and min(rates) > _ONE_SIDED * max(rates):
