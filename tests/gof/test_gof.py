@@ -267,3 +267,10 @@ def test_a_clear_misfit_gets_a_bound_without_splitting(rng):
     result = fs.gof_test(x, fs.fit(fit_models.slope(), x), rng=1)
     assert result.sigma > 5
     assert result.method != "splitting"
+
+
+@pytest.mark.parametrize("test", ["chi2", "largest_pull"])
+def test_events_outside_the_edges_count(test, rng):
+    x = np.append(rng.normal(size=2000), rng.normal(6, 0.3, 500))
+    result = fs.gof_test(x, stats.norm(), test=test, bins=np.linspace(-3, 3, 13), rng=1)
+    assert (result.sigma > 5, len(result.pulls)) == (True, 14)

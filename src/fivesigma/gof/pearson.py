@@ -1,11 +1,12 @@
 """Binned tests of events against a model: χ², and the largest pull."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from fivesigma.core.arrays import Floats
-from fivesigma.core.binning import MAX_BINS, boxes_holding, find_bins
+from fivesigma.core.binning import MAX_BINS, boxes_holding, find_bins, per_axis
 from fivesigma.core.errors import InputError, whole_number
 from fivesigma.core.result import Result
 from fivesigma.fitting.costs import Binned
@@ -50,10 +51,27 @@ class Pearson(Measure):
             return np.column_stack([edges[:-1], edges[1:]])[:, None]
         size = 20_000 + (20 * whole_number("bins", bins, 2, MAX_BINS) if np.isscalar(bins) else 0)
         drawn = source.draw(size, hypothesis.seed.generator("bins")).T
-        bounds = find_bins(drawn, bins).bounds  # quantiles of the model, open at the ends
+        bounds = find_bins(drawn, self._with_flow(bins)).bounds  # quantiles are open at the ends
         bounds[bounds == drawn.min(axis=1)[:, None]] = -np.inf
         bounds[bounds == drawn.max(axis=1)[:, None]] = np.inf
         return bounds
+
+    def _with_flow(self, bins: Any) -> Any:
+        """Edges that stop short of some events, or of the model, get under- and overflow bins."""
+        if np.isscalar(bins):
+            return bins
+        values, source = self.hypothesis.data.values, self.hypothesis.source
+        ends = (
+            source.domain.limits
+            if isinstance(source, Model)
+            else np.stack([values.min(0), values.max(0)], 1)
+        )
+        return [
+            axis
+            if np.ndim(axis) != 1 or len(axis) < 2
+            else [*[-np.inf] * bool(low < axis[0]), *axis, *[np.inf] * bool(high > axis[-1])]
+            for axis, (low, high) in zip(per_axis(bins, len(ends)), ends, strict=True)
+        ]
 
     def _counts(self, events: Floats) -> Floats:
         cells = boxes_holding(events, self._bounds[..., 0], self._bounds[..., 1])
