@@ -165,6 +165,7 @@ NULLS = (
     ("damping", "weighted to a shift of 2.5σ", AD, P(trending, width=1.0, shift=2.5)),
     ("damping", "weighted to 4 times the width", AD, P(trending, width=4.0)),
     ("damping", "a power law, weighted to a longer one", AD, steep_spectrum),
+    ("damping", "the same", ENERGY, steep_spectrum),
     ("strays", "1% at −999 in both", ENERGY, P(sentinels, sizes=(600, 600))),
     (
         "strays",

@@ -70,9 +70,14 @@ def find_trend(points: Floats, part: slice, weights: Floats) -> Trend | None:
     by_chance = _variance(logs - fitted, trust) * (len(design) - 1) / spare
     if _variance(fitted, trust) < max(_MIN_F_RATIO * by_chance, _MIN_LOG_SPREAD**2):
         return None
-    top = np.sort(fitted)[-max(len(rows) // 10, 2) :].clip(max=logs.max())
-    highest = float(top[-1] + _REACH * (top - top[0]).mean())
-    return replace(trend, coefficients=coefficients, highest=highest)
+    return replace(trend, coefficients=coefficients, highest=ceiling(fitted.clip(max=logs.max())))
+
+
+def ceiling(log_weights: Floats) -> float:
+    """How heavy an event that was not seen may well be, from how the heaviest tenth thin out."""
+    count = min(max(len(log_weights) // 10, 2), len(log_weights))
+    top = np.partition(log_weights, -count)[-count:]
+    return float(top.max() + _REACH * (top - top.min()).mean())
 
 
 def fitted_log_weights(points: Floats, part: slice, weights: Floats) -> Floats | None:

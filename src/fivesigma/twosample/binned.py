@@ -242,7 +242,9 @@ class BinnedForm(BinnedStatistic):
         variances, squares, root = self.variances, self.squared_variances, None
         if self.design.groups is not None:
             _, cells, charges, _ = self.entries
-            variances, squares = (np.bincount(cells, charges**k, self.count) for k in (2, 4))
+            variances, squares = (
+                np.bincount(cells, charges**k, self.count).astype(float) for k in (2, 4)
+            )
             root = self._root_of_covariance()
         roots, units = np.sqrt(variances), np.maximum(variances**2 / squares.clip(1e-300), 1.0)
         own = variances * self.diagonal / units

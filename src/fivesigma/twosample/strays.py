@@ -17,6 +17,7 @@ from fivesigma.core.arrays import Array
 from fivesigma.core.islands import Values
 from fivesigma.core.sample import Sample
 from fivesigma.core.threads import threaded_map
+from fivesigma.core.trend import ceiling
 from fivesigma.null.labels import SignFlips
 from fivesigma.null.skew import log_likelihood_ratio
 from fivesigma.null.spectral import within_bound
@@ -57,17 +58,35 @@ def count_strays(
     """The design, which only weights and groups need, has the events in the samples' order."""
     is_plain = not (has_structure(a) or has_structure(b))
 
-    @cache
-    def flips() -> Design:
-        if isinstance((design := design_of()).labels, SignFlips):
-            return design
-        return replace(design, amplitudes=np.concatenate([a.shares, -b.shares]), influence=None)
+    design = cache(design_of)
 
-    def log_pvalue(index: int, low: float, high: float, counts: tuple[int, int]) -> float:
+    @cache
+    def undamped() -> Design:
+        sizes = np.array([a.effective_size, b.effective_size])
+        return replace(
+            design(),
+            amplitudes=np.concatenate([a.shares, -b.shares]) / math.sqrt(2),
+            measure=np.concatenate([a.shares * sizes[0], b.shares * sizes[1]]) / sizes.sum(),
+            influence=None,
+        )
+
+    @cache
+    def heaviest() -> list[float]:
+        sizes = (np.abs(shares[shares != 0]) for shares in (a.group_shares, b.group_shares))
+        return [math.exp(ceiling(np.log(each))) for each in sizes]
+
+    def log_pvalue(
+        index: int, low: float, high: float, counts: tuple[int, int], is_tail: bool
+    ) -> float:
         if is_plain:
             return _exact(len(a), len(b), *counts)
         pooled = np.concatenate([a.values[:, index], b.values[:, index]])
-        return _weighted(flips(), (pooled >= low) & (pooled <= high))
+        inside = (pooled >= low) & (pooled <= high)
+        if is_tail:  # where damping is least sure
+            return _weighted(undamped(), inside, heaviest())
+        return _weighted(
+            design() if isinstance(design().labels, SignFlips) else undamped(), inside, [0, 0]
+        )
 
     def of_column(index: int) -> tuple[list[_Range], list[_Range]]:
         x, y = a.values[:, index], b.values[:, index]
@@ -80,7 +99,12 @@ def count_strays(
             if is_tail and min(rates) > _ONE_SIDED * max(rates):
                 return _Range(0.0, index, low, high, first, second)
             return _Range(
-                log_pvalue(index, low, high, (first, second)), index, low, high, first, second
+                log_pvalue(index, low, high, (first, second), is_tail),
+                index,
+                low,
+                high,
+                first,
+                second,
             )
 
         islands = [tested(*ends, is_tail=False) for ends in pooled.islands()]
@@ -110,8 +134,11 @@ def _exact(size_a: int, size_b: int, count_a: int, count_b: int) -> float:
     return log_hypergeometric_tails(size, size_a, total, excess * (1 - 1e-9))
 
 
-def _weighted(design: Design, inside: Array) -> float:
-    """Chernoff's bound on the likelihood ratio, in either direction."""
+def _weighted(design: Design, inside: Array, unseen: list[float]) -> float:
+    """Chernoff's bound on the likelihood ratio, in either direction.
+
+    `unseen` is the share that one more event may have in each sample, if above a typical one's.
+    """
     share = float(np.clip(design.measure @ inside, 0, 1))
     field = inside - share
     difference = float(design.amplitudes @ field)
@@ -119,4 +146,6 @@ def _weighted(design: Design, inside: Array) -> float:
     variance = min(squares @ field**2, squares.sum() * share * (1 - share))
     if difference**2 <= _UNREMARKABLE**2 * variance:
         return 0.0
-    return math.log(2) - log_likelihood_ratio(design.terms(math.copysign(1, difference) * field))
+    terms = design.terms(math.copysign(1, difference) * field)
+    lowest = min(terms.lowest_unseen, -unseen[difference > 0] * (1 - share) / math.sqrt(2))
+    return math.log(2) - log_likelihood_ratio(replace(terms, lowest_unseen=lowest))
