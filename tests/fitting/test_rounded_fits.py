@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import fivesigma as fs
-from validation import fit_models
+from validation import backgrounds, fit_models
 
 
 def rounded(x, step):
@@ -123,3 +123,11 @@ def test_half_a_step_of_shift_is_refused_unless_the_events_tell(rng):
         fs.gof_test(counts, stats.norm(100, 10), rng=rng)
     assert fs.gof_test(counts, stats.norm(100, 10), method=fs.Asymptotic()).sigma > 5
     assert fs.gof_test(counts, fs.fit(stats.norm(100, 10), x), rng=rng).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("events", [1e6, 1e9])
+@pytest.mark.parametrize("name", backgrounds.SHAPES)
+def test_a_wrong_shape_does_not_pass_for_rounding(name, events, rng):
+    _, domain, shape, _ = backgrounds.SHAPES[name]
+    fit = fs.fit(fs.named_background(shape, domain), backgrounds.spectrum(name, events, rng))
+    assert not [note for note in fit.notes if "rounded" in note]

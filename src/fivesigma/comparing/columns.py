@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from fivesigma.core.arrays import Array, Indices
-from fivesigma.core.bookkeeping import grouped_by_event, reason_to_leave_out
+from fivesigma.core.bookkeeping import grouped_by_event, reason_to_leave_out, splitting_columns
 from fivesigma.core.conversion import as_column, column_keys, list_lengths
 from fivesigma.core.errors import InputError
-from fivesigma.core.names import JAGGED, LONE, count_name, find_name, matched_names
+from fivesigma.core.names import JAGGED, LONE, count_name, find_name, listed, matched_names
 from fivesigma.core.pairing import left_out_notes
 from fivesigma.core.rounding import MAX_DISCRETE_VALUES
 from fivesigma.core.sample import Sample, annotated
@@ -78,17 +78,19 @@ def chosen_columns(
     for name in left_out.keys() & {*a.weighted_by, *b.weighted_by}:
         left_out[name] = "used for weights or groups"
     left_out, kept = left_out if asked is None else {}, dict[str, tuple[Array, Array]]()
+    splitting = splitting_columns(a, b)
     for name in shared if asked is None else asked:
         in_a, in_b = find_name(name, first), find_name(name, second)
         if in_a is None or in_b is None:
             side, table = ("a", first) if in_a is None else ("b", second)
-            raise InputError(f"sample {side} has no column {name!r}; it has: {', '.join(table)}.")
+            raise InputError(f"sample {side} has no column {name!r}; it has: {listed(table)}.")
         x, y = first[in_a], second[in_b]
         if (x.dtype.kind == "U") != (y.dtype.kind == "U"):
             raise InputError(f"column {name!r} is text in one sample and numbers in the other.")
         reason = _reason_to_be_blank(x, y)
         if reason is None and asked is None:
-            reason = reason_to_leave_out(name, x, y, a, b) or _reason_to_be_a_twin(name, x, y, kept)
+            reason = reason_to_leave_out(name, x, y, a, b, splitting)
+            reason = reason or _reason_to_be_a_twin(name, x, y, kept)
         if reason is None:
             kept[name] = x, y
         else:

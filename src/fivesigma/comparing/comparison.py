@@ -145,7 +145,7 @@ class Comparison(Stored, Tabulated):
             rows.append(
                 (
                     "columns differ",
-                    f"{len(self.unmatched)} are in one sample only, and p ignores that",
+                    f"{len(self.unmatched)} in one sample only, which p ignores",
                 )
             )
         if (joint := self.joint) is not None:

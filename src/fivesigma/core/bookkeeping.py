@@ -16,10 +16,21 @@ _GLANCED_EVENTS = 20_000
 _RELATED = 4.0  # standard deviations of a correlation
 
 
-def reason_to_leave_out(name: str, x: Array, y: Array, a: Sample, b: Sample) -> str | None:
+def splitting_columns(a: Sample, b: Sample) -> set[str]:
+    """Those in a condition that only one sample was read with, and that the other does not pass."""
+    return {
+        name
+        for own, other in ((a, b), (b, a))
+        for text, condition in own.cut.items()
+        if text not in other.cut and not condition.holds(other.table)
+        for name in condition.columns
+    }
+
+
+def reason_to_leave_out(
+    name: str, x: Array, y: Array, a: Sample, b: Sample, splitting: set[str]
+) -> str | None:
     """For a column that the user did not ask for. `x` and `y` are its values in `a` and `b`."""
-    conditions = {**a.cut, **b.cut}
-    splitting = {each for text in a.cut.keys() ^ b.cut.keys() for each in conditions[text]}
     if name.casefold() in splitting:
         return "a cut splits on it"
     if len(a.names) + len(a.text) == 1:
@@ -29,7 +40,7 @@ def reason_to_leave_out(name: str, x: Array, y: Array, a: Sample, b: Sample) -> 
             used is not None and used[0] == values[0] and np.array_equal(used, values)
             for used in (sample.weights, sample.groups)
         )
-        if is_copy or find_name(name, sample.weighted_by):
+        if is_copy or sample.weighted_by.get(find_name(name, sample.weighted_by) or ""):
             return "used for weights or groups"
     if is_bookkeeping(name) or _are_counters(x, y):
         return "run or event numbers"

@@ -60,6 +60,8 @@ def as_column(data: Any, what: str) -> Array:
     try:
         return as_numbers(data, what)
     except InputError:
+        if hasattr(data, "cat"):  # pandas' categories of anything, such as the intervals of `cut`
+            return as_column(np.asarray(data).astype(str), what)
         if isinstance(data, str) or not hasattr(data, "__iter__"):
             raise
         items = data.to_pylist() if hasattr(data, "to_pylist") else data

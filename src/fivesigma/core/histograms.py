@@ -35,7 +35,7 @@ class Histogram:
 
 
 def is_binned(data: Any) -> bool:
-    """A histogram, or what `np.histogram` or `np.histogramdd` returns."""
+    """A histogram, or what `np.histogram`, `np.histogramdd` or `plt.hist` returns."""
     if is_histogram(data):
         return True
     if not (isinstance(data, tuple) and len(data) >= 2 and hasattr(data[1], "__len__")):
@@ -63,6 +63,15 @@ def as_histogram(data: Any, name: str) -> Histogram:
     return Histogram(sums[inside], squares[inside], axes, flow)
 
 
+def in_order_of(model: Any, data: Any) -> Any:
+    """With its axes in the model's order, if they have the same names."""
+    first, second = (
+        [getattr(axis, "name", "") for axis in getattr(each, "axes", ())] for each in (model, data)
+    )
+    is_shuffled = first != second and all(first) and sorted(first) == sorted(second)
+    return data.project(*map(second.index, first)) if is_shuffled else data
+
+
 def with_shared_flow(a: Histogram, b: Histogram) -> tuple[Histogram, Histogram, tuple[slice, ...]]:
     """Both with the flow bins that both have; and where the other bins then lie."""
     wholes, inside = [each.flow or each for each in (a, b)], []
@@ -86,7 +95,7 @@ def with_shared_flow(a: Histogram, b: Histogram) -> tuple[Histogram, Histogram, 
 
 def _from_numpy(data: tuple[Any, ...], name: str) -> Histogram:
     sums = as_numbers(data[0], "the counts")
-    listed = data[1] if len(data) == 2 and sums.ndim > 1 else data[1:]
+    listed = data[1] if len(data) == 2 and sums.ndim > 1 else data[1 : 1 + sums.ndim]
     edges = [as_numbers(each, "the edges") for each in listed]
     if not np.all((sums >= 0) & (sums % 1 == 0)):
         raise InputError(

@@ -7,6 +7,8 @@ from fivesigma.core.errors import InputError
 
 # Reasons to leave a column out.
 LONE, JAGGED = "in one sample only", "jagged, but for their lengths"
+RESHAPED = "jagged in one sample only"
+_MOST_LISTED = 25
 
 _NUMBER = r"[_ ]?(number|num|no|nr|id|idx|index)"
 _EVENT = re.compile(rf"(.*[_. ])?(event|evt|ev|entry){_NUMBER}|event|evt|entry", re.IGNORECASE)
@@ -40,6 +42,12 @@ def count_name(name: str) -> str:
     return f"count({name})"
 
 
+def listed(names: Collection[str]) -> str:
+    """For a message, which hundreds of branches would drown."""
+    more = len(names) - _MOST_LISTED
+    return ", ".join(list(names)[:_MOST_LISTED]) + f", and {more:,} more" * (more > 0)
+
+
 def _loose(name: str) -> str:
     return name.strip().casefold()
 
@@ -54,13 +62,14 @@ def find_name(name: str, available: Collection[str]) -> str | None:
 
 def required_name(name: object, available: Collection[str]) -> str:
     if (found := find_name(str(name), available)) is None:
-        raise InputError(f"no column {name!r}; the columns are: {', '.join(available)}.")
+        raise InputError(f"no column {name!r}; the columns are: {listed(available)}.")
     return found
 
 
 def unmatched_names(left_out: dict[str, str]) -> tuple[str, ...]:
-    """The variables that only one sample has."""
-    return tuple(name for name, why in left_out.items() if why == LONE and not is_bookkeeping(name))
+    """The columns that only one sample has, or has in this shape."""
+    lost = (name for name, why in left_out.items() if why in (LONE, RESHAPED))
+    return tuple(name for name in lost if not _INDEX.fullmatch(name.strip()))
 
 
 def matched_names(

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fivesigma.core.bookkeeping import grouped_by_event, reason_to_leave_out
+from fivesigma.core.bookkeeping import grouped_by_event, reason_to_leave_out, splitting_columns
 from fivesigma.core.errors import InputError
-from fivesigma.core.names import find_name
+from fivesigma.core.names import find_name, listed
 from fivesigma.core.precision import same_precision
 from fivesigma.core.repeats import with_repeats_grouped
 from fivesigma.core.sample import Sample, annotated
@@ -64,10 +64,11 @@ def _without_bookkeeping(a: Sample, b: Sample) -> tuple[Sample, Sample]:
     """Unless the columns were named, or there are no others."""
     a, b = grouped_by_event(a, b)
     columns = zip(a.names, a.values.T, b.values.T, strict=True)
+    splitting = splitting_columns(a, b)
     reasons = {
         name: reason
         for name, x, y in (() if a.is_chosen and b.is_chosen else columns)
-        if (reason := reason_to_leave_out(name, x, y, a, b))
+        if (reason := reason_to_leave_out(name, x, y, a, b, splitting))
     }
     if 0 < len(reasons) < len(a.names):
         kept = [name for name in a.names if name not in reasons]
@@ -156,7 +157,7 @@ def check_effective_sizes(sizes: tuple[float, float]) -> None:
 def left_out_notes(reasons: dict[str, str]) -> list[str]:
     """One note for each reason, from each column's."""
     return [
-        f"Left out ({why}): {', '.join(name for name in reasons if reasons[name] == why)}."
+        f"Left out ({why}): {listed([name for name in reasons if reasons[name] == why])}."
         for why in dict.fromkeys(reasons.values())
     ]
 
@@ -183,8 +184,8 @@ def _reordered(sample: Sample, model: Sample) -> Sample:
         only_a = [name for name, match in zip(model.names, found, strict=True) if match is None]
         only_b = [name for name in sample.names if name not in found]
         raise InputError(
-            f"the samples have different numeric columns (only in a: {only_a}; only in b: "
-            f"{only_b}); select the same ones in both."
+            f"the samples have different numeric columns (only in a: [{listed(only_a)}]; only in "
+            f"b: [{listed(only_b)}]); select the same ones in both."
         )
     table = sample.table
     columns = {name: table[str(match)] for name, match in zip(model.names, found, strict=True)}

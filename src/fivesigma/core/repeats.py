@@ -23,6 +23,8 @@ _UNLIKELY = 1e-3
 _SENTINELS, _SENTINEL_EVENTS = 4, 10
 # More rows than this to a value make it a constant of a run, not of an event.
 _LARGEST_EVENT = 200
+_MOST_LONE_COPIES = 20
+_INFLATED = 1.1  # times the variance, which is 5% of an error
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -60,6 +62,17 @@ def with_repeats_grouped(sample: Sample, other: Sample | None = None, side: int 
         )
         return annotated(sample, groups=-1 - side - 2 * ids, notes=(*sample.notes, note))
     return sample
+
+
+def with_many_repeats_grouped(sample: Sample) -> Sample:
+    """For a fit, which loses its toys by groups: only if copies would make its errors too small."""
+    grouped = with_repeats_grouped(sample)
+    if grouped is sample or grouped.groups is None:
+        return sample
+    sizes = np.unique(grouped.groups, return_counts=True)[1]
+    # One variable with so many ties has few possible values, as a ratio of counts has.
+    is_discrete = len(sample.names) == 1 and np.median(sizes[sizes > 1]) > _MOST_LONE_COPIES
+    return sample if is_discrete or sizes @ sizes < _INFLATED * len(sample) else grouped
 
 
 def _candidates(values: Floats, by_column: bool) -> Iterator[_Ties]:

@@ -1,9 +1,9 @@
 """A sample of events, checked once at the entrance."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,11 +19,20 @@ from fivesigma.core.conversion import (
     on_host,
 )
 from fivesigma.core.errors import InputError
-from fivesigma.core.names import required_name
+from fivesigma.core.names import listed, required_name
 from fivesigma.core.nuisance import nuisances_of, with_nuisances
 
-# The conditions of the cut with which a sample was read, and the columns that each uses.
-Conditions = Mapping[str, tuple[str, ...]]
+
+class Condition(NamedTuple):
+    """One of the parts, joined by `and`, of the cut with which a sample was read."""
+
+    columns: tuple[str, ...]
+    holds: Callable[[Mapping[str, Array]], bool]  # for every row of a table
+
+
+Conditions = Mapping[str, Condition]  # by their text
+# The columns that the weights were computed from, and whether each is simply a factor of them.
+WeightColumns = Mapping[str, bool]
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -50,7 +59,7 @@ class Sample:
     dropped: int
     text: Mapping[str, Array]
     cut: Conditions
-    weighted_by: tuple[str, ...]
+    weighted_by: WeightColumns
     notes: tuple[str, ...] = ()  # on what was done to make it comparable with another
     is_chosen: bool = False  # its columns were named, so none is left out as bookkeeping
     fault: str | None = None  # why only `compare` takes it
@@ -68,7 +77,7 @@ class Sample:
         object.__setattr__(self, "is_chosen", columns is not None)
         dropped = 0
         cut: Conditions = {}
-        weighted_by: tuple[str, ...] = ()
+        weighted_by: WeightColumns = {}
         check_aligned(events, weights, groups)
         columns = [columns] if isinstance(columns, str) else columns
         if columns is not None or isinstance(weights, str) or isinstance(groups, str):
@@ -100,7 +109,9 @@ class Sample:
         if fault is not None and not drop_nonfinite:
             _, of_weights = _finite_rows(values[:, :0], (), per_event["weights"])
             if of_weights or not keep_missing:
-                raise InputError(of_weights or fault)
+                raise InputError(
+                    of_weights or f"{fault} For fs.compare, keep_missing=True tests their rate."
+                )
             keep = None
             object.__setattr__(self, "fault", fault)
         if keep is not None:
@@ -183,7 +194,7 @@ class Sample:
 
     def __repr__(self) -> str:
         effective = "" if self.weights is None else f", {self.effective_size:,.1f} effective"
-        return f"Sample({len(self):,} events{effective}; columns {', '.join(self.table)})"
+        return f"Sample({len(self):,} events{effective}; columns {listed(self.table)})"
 
 
 def _by_name(
@@ -213,7 +224,7 @@ def _by_name(
 
 
 def with_history(
-    sample: Sample, dropped: int, cut: Conditions, weighted_by: tuple[str, ...]
+    sample: Sample, dropped: int, cut: Conditions, weighted_by: WeightColumns
 ) -> Sample:
     """Records how a sample that was just made came about."""
     object.__setattr__(sample, "dropped", dropped)
@@ -269,8 +280,6 @@ def _finite_rows(
     return np.all(list(finite.values()), axis=0), (
         f"{label} has {int((~finite[label]).sum())} NaN, infinite or missing values; fix them, "
         "or drop those events with drop_nonfinite=True in Sample or read (--drop-nonfinite)."
-        + " For fs.compare, keep_missing=True tests their rate."
-        * (label != "weights")
     )
 
 

@@ -13,6 +13,7 @@ from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.chi_square import deviance_roots, log_prob
 from fivesigma.core.errors import InputError, whole_number
 from fivesigma.core.histograms import is_binned
+from fivesigma.core.repeats import with_many_repeats_grouped
 from fivesigma.core.rounding import Grid
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import RngLike, Seed
@@ -23,13 +24,11 @@ from fivesigma.discovery.peaks import Peaks
 from fivesigma.discovery.result import Bump
 from fivesigma.discovery.spectra import fine_edges
 from fivesigma.discovery.surviving import MOST_TERMS, Search, surviving_search
-from fivesigma.fitting.costs import Binned
 from fivesigma.fitting.data import as_counts
 from fivesigma.fitting.domains import Box, Limits, as_domain
-from fivesigma.fitting.fitter import binned_cost, fit
+from fivesigma.fitting.fitter import fit
 from fivesigma.fitting.model import Model, as_model
 from fivesigma.fitting.result import Fit, FitWarning, checked_fit
-from fivesigma.fitting.solving import solved
 from fivesigma.fitting.sum import Sum
 from fivesigma.null.blocks import shard_notes
 from fivesigma.null.methods import Asymptotic, Tilted, Toys, check_method
@@ -179,6 +178,11 @@ def _events(x: Any, model: Model) -> Sample:
     has_weights = sample.weights is not None and np.any(sample.weights != 1)
     if has_weights or (sample.groups is not None and len(np.unique(sample.groups)) < len(sample)):
         raise InputError(_NEEDS_COUNTS)
+    if with_many_repeats_grouped(sample) is not sample:
+        raise InputError(
+            "many events are copies of others, which would pass for peaks; keep one of each. If "
+            "they are independent all the same, give their histogram."
+        )
     return sample
 
 
@@ -198,21 +202,9 @@ def _to_fit(events: Sample, peaks: Peaks) -> Sample | tuple[Indices, Floats]:
 def _null_fit(model: Model, x: Any, options: dict[str, Any]) -> Fit:
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         null = checked_fit(fit(model, x, **options))
-    if (cost := null.problem.cost).is_weighted or not cost.size:
+    if null.problem.cost.is_weighted or not null.problem.cost.size:
         raise InputError(_NEEDS_COUNTS)
-    if not isinstance(cost, Binned) or np.array_equal(cost.data.edges, as_counts(x).edges):
-        return null
-    # The fit moved the edges, for rounded values. A wrong shape can pass for that at an end, but
-    # leaves smooth pulls.
-    given = binned_cost(model.nearby(null.theta), as_counts(x))
-    return min(null, solved(replace(null.problem, cost=given), null.theta), key=_roughness)
-
-
-def _roughness(null: Fit) -> float:
-    cost = null.problem.cost
-    assert isinstance(cost, Binned)
-    pulls = deviance_roots(cost.counts, cost.expected(null.theta).clip(1e-200))
-    return float(np.sum(np.diff(pulls, 2) ** 2)) if null.valid else math.inf
+    return null
 
 
 def _described(background: Any, null: Fit, search: Search) -> str:

@@ -22,6 +22,8 @@ from fivesigma.fitting.rounding import Grids, likeliest, slab_shares
 
 # By how much a step must lower χ²; and by how many errors its comb may differ from the one seen.
 _EVIDENCE, _MISMATCH = 16.0, 3.5
+_NEIGHBOURS = 7
+_SLACK = 0.3  # of a tooth, since a wrong shape has wrong teeth
 _FINEST, _COARSEST = 1 / 300, 10  # of the steps tried, in bins
 _FEWEST_BINS, _MOST_BINS = 5, 20_000
 
@@ -175,6 +177,8 @@ class _Axis:
             noise = max(teeth**2 @ ((expected + 1) / (self.expected + 1)) / size**2, rest, 1) ** 0.5
             if abs(pulls @ teeth / size - size) > _MISMATCH * noise + 0.02 * size:
                 continue
+            if not _is_as_sharp(pulls, teeth, noise / max(rest, 1) ** 0.5):
+                continue
             # Some step would match any misfit of an end bin, so that speaks only for usual ones.
             is_usual = math.log10(step) % 1 == 0 or math.isclose(step, width, rel_tol=1e-6)
             shifted = self.edges - step / 2
@@ -206,6 +210,15 @@ class _Axis:
         return np.array(
             [[a, *row.clip(a, b), b] for row in inner for a, b in itertools.product(*ends)]
         )
+
+
+def _is_as_sharp(pulls: Floats, teeth: Floats, noise: float) -> bool:
+    """A wrong shape can match an end bin's tooth in size, but then its neighbours are off too."""
+    from scipy.signal import savgol_filter
+
+    seen, sharp = (x - savgol_filter(x, min(_NEIGHBOURS, len(x)), 1) for x in (pulls, teeth))
+    size = np.linalg.norm(sharp)
+    return bool(seen @ sharp / size > max((1 - _SLACK) * size - _MISMATCH * noise, size / 2))
 
 
 def _steps(width: float) -> list[float]:

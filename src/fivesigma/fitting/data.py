@@ -163,7 +163,8 @@ def binned(sample: Sample, bins: BinsLike, domain: Box) -> Counts:
     if sample.weights is None and sample.groups is None:
         return Counts(edges, empty.filled(sample.values), None)
     if sample.groups is not None:
-        raise InputError("bins lose the events' groups; leave out bins, for an unbinned fit.")
+        problem = "bins lose the events' groups; leave out bins, for an unbinned fit."
+        raise InputError(" ".join((problem, *sample.notes)))
     weights, cells = np.asarray(sample.weights), empty.cells(sample.values)
 
     def summed(columns: Floats) -> Floats:

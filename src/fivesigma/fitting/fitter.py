@@ -12,7 +12,8 @@ from fivesigma.core.binning import BinsLike
 from fivesigma.core.errors import InputError, finite_number
 from fivesigma.core.histograms import is_binned
 from fivesigma.core.pairing import check_weights
-from fivesigma.core.sample import Sample
+from fivesigma.core.repeats import with_many_repeats_grouped
+from fivesigma.core.sample import Sample, annotated
 from fivesigma.fitting.combs import comb_notes, find_combs, on_grids, on_integers, uncombed
 from fivesigma.fitting.costs import Binned, Cost, ModelCost, Unbinned
 from fivesigma.fitting.data import Counts, Points, as_counts, binned
@@ -107,7 +108,9 @@ def fit(
         elif observed is None:
             result = solve(cost_of(moved, None), moved.theta)
         else:
+            observed = with_many_repeats_grouped(annotated(observed, notes=()))
             result = _of_events(moved, observed, bins, solve)
+            result = replace(result, notes=(*result.notes, *observed.notes))
     if minuit is not None:
         check_nothing_dropped(minuit, result)
     if not result.valid:

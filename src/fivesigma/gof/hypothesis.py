@@ -113,12 +113,12 @@ class Hypothesis:
             fit, model = checked_fit(model), model.model
         source = as_model(model, lambda: sample.values)
         sample = source.domain.select(sample)
+        sample = with_repeats_grouped(annotated(sample, notes=()))
+        sample, copies = annotated(sample, notes=()), sample.notes
         if fit is not None:
             _check_same_events(fit, sample)
         elif source.names:
             notes = (_FIXED_NOTE.format("the fit, or minuit="),)
-        sample = with_repeats_grouped(annotated(sample, notes=()))
-        sample, copies = annotated(sample, notes=()), sample.notes
         fit = fit if fit is not None and fit.problem.is_free.any() else None
         sample, source, fit, rounding = unrounded(sample, source, fit, seed)
         return cls(sample, source, fit, seed, (*notes, *copies, *rounding))

@@ -8,13 +8,15 @@ import ast
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from fivesigma.core.arrays import Array
 from fivesigma.core.errors import InputError
+from fivesigma.core.names import find_name
+from fivesigma.core.sample import Condition
 from fivesigma.io.integers import LARGEST_EXACT, is_wide, narrowed
 
 MAX_LENGTH = 10_000
@@ -59,6 +61,7 @@ _TOKEN = re.compile(
     r"""'[^']*'|"[^"]*"|`[^`]*`|&&?|\|\|?|!(?!=)|[~^\n\r#'"]|TMath::|std::"""
     rf"|(?<![\w.]){_NAME}(?:/{_NAME})*"
 )
+_SIGN_FUNCTIONS = ("abs", "fabs", "sign")
 _KEYWORDS = ("and", "or", "not", "True", "False")
 
 Evaluator = Callable[[Mapping[str, Array]], Any]
@@ -88,6 +91,7 @@ class Expression:
                 tree = ast.parse(source.strip(), mode="eval").body
             self._evaluate = self._compile(tree)
             self.conditions = dict(self._conditions(tree))
+            self.factors = set(self._factors(tree))
         except (SyntaxError, UnicodeError, OverflowError, RecursionError, MemoryError):
             raise InputError(
                 f"cannot read {text!r} as a column or an expression such as "
@@ -102,8 +106,8 @@ class Expression:
     def truth(self, table: Mapping[str, Array]) -> Array:
         return self._truth(self(table))
 
-    def _conditions(self, node: ast.expr) -> Iterator[tuple[str, tuple[str, ...]]]:
-        """The parts joined by `and`, in one spelling, and the columns of each."""
+    def _conditions(self, node: ast.expr) -> Iterator[tuple[str, Condition]]:
+        """The parts joined by `and`, by their text in one spelling."""
         if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
             for part in node.values:
                 yield from self._conditions(part)
@@ -111,7 +115,20 @@ class Expression:
         placeholder, text = re.compile(r"\b_(\d+)\b"), ast.unparse(node)
         names = {str(index): name.casefold() for index, name in enumerate(self._mentioned)}
         used = tuple(names.get(index, "") for index in placeholder.findall(text))
-        yield placeholder.sub(lambda match: names.get(match[1], match[0]), text), used
+        text = placeholder.sub(lambda match: f"`{names.get(match[1], match[0])}`", text)
+        yield text, Condition(used, partial(_holds, text))
+
+    def _factors(self, node: ast.expr) -> Iterator[str | None]:
+        """The columns that the whole is proportional to, or inversely so, but for signs."""
+        match node:
+            case ast.Name(id=name) if re.fullmatch(r"_\d+", name):
+                yield self._lookup(self._mentioned[int(name[1:])])
+            case ast.BinOp(left=left, op=ast.Mult() | ast.Div(), right=right):
+                yield from (*self._factors(left), *self._factors(right))
+            case ast.UnaryOp(op=ast.USub(), operand=inner):
+                yield from self._factors(inner)
+            case ast.Call(func=ast.Name(id=name), args=[inner]) if name.lower() in _SIGN_FUNCTIONS:
+                yield from self._factors(inner)
 
     def _translate(self, match: re.Match[str]) -> str:
         token = match.group()
@@ -214,6 +231,14 @@ class Expression:
                 "comparison, such as 'n > 0'. (& and | are logical, not bitwise.)"
             )
         return array.astype(bool)
+
+
+def _holds(condition: str, table: Mapping[str, Array]) -> bool:
+    try:
+        parsed = Expression(condition, partial(find_name, available=table), str)
+        return bool(parsed.truth(table).all())
+    except InputError:  # its columns were not read
+        return False
 
 
 def _calculated(function: np.ufunc, arguments: list[Array]) -> Array:

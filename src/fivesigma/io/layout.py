@@ -42,7 +42,7 @@ def find_layout(lines: list[str]) -> tuple[str, list[str], int, list[list[str]]]
 def _evidence(lines: list[str], separator: str) -> tuple[bool, bool, int, int]:
     """Whether it finds numbers, and names above them; how many rows agree; the numbers' digits."""
     is_used = separator == " " or separator in "".join(lines)
-    rows = [split(line, separator) for line in lines if is_used] or [[]]
+    rows = [cells for line in lines if is_used and any(cells := split(line, separator))] or [[]]
     if (width := mode(map(len, reversed(rows)))) < 2:
         return separator == " ", False, 0, 0
     late = [cells for cells in rows[len(rows) // 2 :] if len(cells) == width]

@@ -10,14 +10,14 @@ import numpy as np
 from fivesigma.core.arrays import Array
 from fivesigma.core.errors import InputError
 from fivesigma.core.memory import check_memory
+from fivesigma.core.names import find_name, listed
 from fivesigma.core.progress import progress
-from fivesigma.core.sample import Conditions, Sample, annotated, with_history
+from fivesigma.core.sample import Conditions, Sample, WeightColumns, annotated, with_history
 from fivesigma.io.expressions import Expression, is_text
 from fivesigma.io.files import File, PathsLike, find_files
 from fivesigma.io.integers import as_variable, joined, narrowed
 from fivesigma.io.source import Source
 
-_LISTED_NAMES = 25
 _TOO_MANY = "name fewer columns, add a cut, or use fs.stream_test (--stream)"
 
 
@@ -30,8 +30,9 @@ class Columns:
     groups: Array | None
     has_names: bool
     cut: Conditions
-    weighted_by: tuple[str, ...]
+    weighted_by: WeightColumns
     origin: str  # the files, for messages
+    unread: Sequence[str]  # the jagged columns, if none were named
 
     def sample(self, drop_nonfinite: bool = False, keep_missing: bool = False) -> Sample:
         is_plain = not self.has_names and not any(map(is_text, self.table.values()))
@@ -78,7 +79,8 @@ def read(
         floats = (values for values in selected.table.values() if values.dtype.kind == "f")
         keep_missing = all(np.isnan(x).all() or np.isfinite(x).all() for x in floats)
     sample = selected.sample(drop_nonfinite, keep_missing)
-    return annotated(sample, is_chosen=columns is not None)
+    note = f"Not read, being jagged: {listed(selected.unread)}. 'fivesigma compare' tests lengths."
+    return annotated(sample, is_chosen=columns is not None, notes=(note,) * bool(selected.unread))
 
 
 def read_columns(
@@ -98,7 +100,8 @@ def read_columns(
     size = sum(file.size for file in files)
     total, kept, done, has_names, width = 0, 0, 0.0, True, 0
     selection: Conditions = {}
-    weighted_by: tuple[str, ...] = ()
+    weighted_by: WeightColumns = {}
+    unread: list[str] = []
     with progress("Reading", len(files)) as advance:
         for file in files:
             with file.opened() as source:
@@ -106,6 +109,9 @@ def read_columns(
                 check_positions(source, files[0], width)
                 if wanted is None:
                     wanted, has_names = _flat_columns(source, extras), source.has_names
+                    unread = [name for name, kind in source.kinds.items() if kind == "list"]
+                elif columns is None:
+                    _check_no_others(_flat_columns(source, extras), wanted, files[0])
                 outputs = [*wanted, *extras[len(ids) :], *ids]
                 for arrays, count, fraction in selected_chunks(source, outputs, cut):
                     parts.append(arrays)
@@ -116,7 +122,8 @@ def read_columns(
                     expected = kept * (size / done if cut is None and done else 1)
                     check_memory(12 * expected * len(outputs), "reading these events", _TOO_MANY)
                 if weights is not None:
-                    weighted_by = tuple(expression(weights, source).columns)
+                    parsed = expression(weights, source)
+                    weighted_by = {name: name in parsed.factors for name in parsed.columns}
                 if cut is not None:
                     selection = expression(cut, source).conditions
     where = files[0].path + f" and {len(files) - 1} more" * (len(files) > 1)
@@ -134,7 +141,15 @@ def read_columns(
         event_ids = [_ids(name, chunks) for name, chunks in zip(ids, by_output, strict=True)]
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
-    return Columns(table, weight, _one_id(event_ids), has_names, selection, weighted_by, where)
+    one_id = _one_id(event_ids)
+    return Columns(table, weight, one_id, has_names, selection, weighted_by, where, unread)
+
+
+def _check_no_others(names: list[str], wanted: list[str], first: File) -> None:
+    if others := [name for name in names if find_name(name, wanted) is None]:
+        raise InputError(
+            f"this file has {listed(others)}, which {first.path} lacks; name the columns to read."
+        )
 
 
 def check_positions(source: Source, first: File, width: int) -> None:
@@ -164,10 +179,10 @@ def expression(text: str, source: Source) -> Expression:
 
 
 def listed_names(names: str | Sequence[str | int]) -> list[str]:
-    listed = [names] if isinstance(names, str) else [str(name) for name in names]
-    if not listed:
+    texts = [names] if isinstance(names, str) else [str(name) for name in names]
+    if not texts:
         raise InputError("the list of columns is empty; name at least one.")
-    return listed
+    return texts
 
 
 def _flat_columns(source: Source, extras: list[str]) -> list[str]:
@@ -237,5 +252,4 @@ def _missing(source: Source, name: str) -> str:
     by_folded = {other.casefold(): other for other in kinds}
     if close := difflib.get_close_matches(name.casefold(), by_folded, 3):
         return f"no column {name!r}; did you mean {' or '.join(repr(by_folded[c]) for c in close)}?"
-    more = ", ..." if len(kinds) > _LISTED_NAMES else ""
-    return f"no column {name!r}; the columns are: {', '.join(list(kinds)[:_LISTED_NAMES])}{more}."
+    return f"no column {name!r}; the columns are: {listed(kinds)}."

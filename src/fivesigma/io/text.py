@@ -28,6 +28,8 @@ from fivesigma.io.source import Chunk, Source
 COMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _HEAD_LINES = 300
 _CHUNK_BYTES = 1 << 22
+# A spreadsheet has a few rows of empty cells, as spacers, or any number at its end.
+_MOST_SPACERS = 20
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|#{3,})")
 
 
@@ -55,9 +57,18 @@ class TextSource(Source):
 
     def chunks(self, columns: list[str]) -> Iterator[Chunk]:
         self._text.seek(0)
-        done, line = 0, len(list(islice(self._text, self._skipped)))
+        done, spacers, line = 0, 0, len(list(islice(self._text, self._skipped)))
+        empty = f" \t{self._separator}"
         while block := self._text.read(_CHUNK_BYTES) + self._text.readline():
-            rows, blanks = re.subn(f"\n[ \t{self._separator}]*(?=\n)", "\n", self._tidy(block))
+            rows, blanks = re.subn(f"\n[{empty}]*(?=\n)", "\n", tidy := self._tidy(block))
+            if len(rows) < len(tidy):
+                found = re.findall(f"\n[{empty}]+(?=\n)", tidy.rstrip(f"{empty}\n"))
+                spacers += sum(self._separator in row for row in found)
+            if spacers > _MOST_SPACERS:
+                raise InputError(
+                    f"over {_MOST_SPACERS} rows have only empty cells. Delete them; or, if they "
+                    "are events with every value missing, write nan (in pandas, na_rep='nan')."
+                )
             if filled := (breaks := block.count("\n")) + 1 - blanks:
                 cells = self._cells(rows, filled, line, columns)
                 table = {name: self._values(name, cells[name], rows, line) for name in columns}

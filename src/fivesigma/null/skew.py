@@ -42,7 +42,7 @@ def allowing_for_heavy_events(tail: Tail, ratio: float) -> Tail:
     moved = Tail.from_log(
         tail.log_pvalue + shift, tail.rel_error, tail.method, tail.n_draws, is_bound
     )
-    note = "A few heavy events weigh on this result, so p is a cautious bound."
+    note = "A few heavy events or large groups weigh on this result, so p is a cautious bound."
     return replace(moved, notes=(*tail.notes, note) if is_bound else tail.notes)
 
 

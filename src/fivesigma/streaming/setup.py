@@ -72,7 +72,7 @@ def set_up_stream(
             scanned = scanned[:-1]
     else:
         parts = [
-            with_history(p.select(p.names, np.arange(_LANDMARK_EVENTS)), p.dropped, {}, ())
+            with_history(p.select(p.names, np.arange(_LANDMARK_EVENTS)), p.dropped, {}, {})
             for p in parts
         ]
     space = Space(

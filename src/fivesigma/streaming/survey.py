@@ -60,7 +60,7 @@ class Survey:
     def sample(self, columns: tuple[str, ...], is_weighted: bool) -> Sample:
         rows = self.kept[np.argsort(self.kept[:, 0])]
         part = Sample(rows[:, 2:], columns=columns, weights=rows[:, 1] if is_weighted else None)
-        return with_history(part, self.dropped, {}, ())
+        return with_history(part, self.dropped, {}, {})
 
 
 def survey(files: Files, name: str, seed: Seed) -> Survey:

@@ -116,6 +116,7 @@ def of_events(kind: Kind, call: Call, bins: BinsLike) -> Result:
 def _of_histograms(
     kind: Kind, a: Any, b: Any, method: Method | None, exchangeable: bool, seed: Seed
 ) -> Result:
+    b = histograms.in_order_of(a, b)
     given = histograms.as_histogram(a, "a"), histograms.as_histogram(b, "b")
     bounds = histograms.shared_bounds(*given)
     *pair, inside = histograms.with_shared_flow(*given)
@@ -142,7 +143,8 @@ def _with_bins(result: Result, inside: Indices, bounds: Floats) -> Result:
     if count := np.count_nonzero(~np.isnan(flow)):
         largest = flow[np.nanargmax(np.abs(flow))]
         notes += (
-            f"{count} under- or overflow bins count too; their largest pull is {largest:+.2f}.",
+            f"{count} under- or overflow bins count too; their largest pull is {largest:+.2f}. "
+            "To leave them out, cut the events, or give h.to_numpy().",
         )
     return replace(result, pulls=pulls[inside], bin_bounds=bounds, notes=notes)
 
