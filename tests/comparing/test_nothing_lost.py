@@ -96,3 +96,10 @@ def test_copies_neither_shrink_a_fits_errors_nor_make_a_peak(rng):
     assert fs.gof_test(np.tile(x, 3), thrice, rng=1).pvalue > 1e-3
     with pytest.raises(fs.InputError, match="copies"):
         fs.bump_hunt(np.tile(rng.random(500), 3), "flat", width=0.02, domain=(0, 1))
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_the_bootstrap_redraws_copies_together(paired, rng):
+    x, y = np.repeat(rng.normal(size=(2, 500)), 4, axis=1)
+    result = fs.bootstrap((x, y), lambda x, y: x.mean() - y.mean(), paired=paired, rng=1)
+    assert result.error == pytest.approx((2 / 500) ** 0.5, rel=0.15)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from fivesigma.checks.units import Units
+from fivesigma.checks.units import Units, with_copies_grouped
 from fivesigma.core.arrays import Floats, Indices, slices
 from fivesigma.core.errors import InputError, fraction, whole_number
 from fivesigma.core.functions import UserStatistic, parameters
@@ -77,8 +77,8 @@ def bootstrap(
     """How well is `statistic(a)` known? Redraws the events with replacement, `n` times.
 
     The function gets an (n,) or (n, D) array and, if the events are weighted, `weights` by name.
-    Events must be independent, so groups are redrawn whole. The statistic should be smooth in
-    the events: a maximum is not. Efron, J. Amer. Statist. Assoc. 82 (1987) 171.
+    Events must be independent, so groups and copies are redrawn whole. The statistic should be
+    smooth in the events: a maximum is not. Efron, J. Amer. Statist. Assoc. 82 (1987) 171.
 
     As in scipy, a tuple `(x, y, ...)` holds several samples, for `statistic(x, y, ...)`. Each is
     redrawn by itself, unless they are `paired` row by row. Their weights come as `weights_a`,
@@ -91,7 +91,8 @@ def bootstrap(
     count, seed = whole_number("n", n, 20, _MAX_DRAWS), Seed.of(rng)
     cl = fraction("cl", cl)
     function, samples = UserStatistic(statistic), _samples(a, statistic)
-    evaluator, units = _Evaluator(samples, function), Units(samples, bool(paired))
+    evaluator, grouped = _Evaluator(samples, function), with_copies_grouped(samples, bool(paired))
+    units = Units(grouped, bool(paired))
     estimate = evaluator.value([np.arange(len(sample)) for sample in samples])
 
     def job(part: slice) -> Block:
@@ -108,7 +109,7 @@ def bootstrap(
     bca = np.array(
         [_bca(x, d, j, tails) for x, d, j in zip(estimate.ravel(), *flat, strict=True)]
     ).T
-    notes = []
+    notes = [note for sample in grouped for note in sample.notes]
     if np.any((draws == estimate).mean(axis=0) > 0.3):
         notes.append("Many draws equal the estimate, so the intervals may not cover; see the docs.")
     if count * tails[0] < 10:

@@ -7,7 +7,8 @@ import numpy as np
 
 from fivesigma.core.arrays import Indices, slices
 from fivesigma.core.errors import InputError
-from fivesigma.core.sample import Sample, pooled_ids
+from fivesigma.core.repeats import with_many_repeats_grouped
+from fivesigma.core.sample import Sample, annotated, pooled_ids
 from fivesigma.core.seeds import Seed
 from fivesigma.core.threads import threaded_map
 
@@ -58,6 +59,15 @@ class Units:
 
     def _rows(self, repeats: Indices) -> Rows:
         return [np.repeat(np.arange(len(own)), repeats[own]) for own in self._of_rows]
+
+
+def with_copies_grouped(samples: Sequence[Sample], paired: bool) -> list[Sample]:
+    if not paired:
+        return [with_many_repeats_grouped(sample, side) for side, sample in enumerate(samples)]
+    if any(s.groups is not None or len(s) != len(samples[0]) for s in samples):
+        return list(samples)
+    rows = with_many_repeats_grouped(Sample(np.hstack([sample.values for sample in samples])))
+    return [annotated(samples[0], groups=rows.groups, notes=rows.notes), *samples[1:]]
 
 
 def _separate(samples: Sequence[Sample]) -> list[Indices]:

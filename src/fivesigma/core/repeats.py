@@ -23,6 +23,7 @@ _UNLIKELY = 1e-3
 _SENTINELS, _SENTINEL_EVENTS = 4, 10
 # More rows than this to a value make it a constant of a run, not of an event.
 _LARGEST_EVENT = 200
+_MOST_SIDES = 32
 _MOST_LONE_COPIES = 20
 _INFLATED = 1.1  # times the variance, which is 5% of an error
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -45,7 +46,7 @@ class _Ties:
 def with_repeats_grouped(sample: Sample, other: Sample | None = None, side: int = 0) -> Sample:
     """With one ID for the copies of each event, unless it has IDs already.
 
-    Ties that the `other` sample shares are by chance. Each `side`, 0 or 1, gets IDs of its own.
+    Ties that the `other` sample shares are by chance. Each `side` gets IDs of its own.
     """
     if sample.groups is not None or len(sample) <= MAX_DISCRETE_VALUES or not sample.names:
         return sample
@@ -60,13 +61,13 @@ def with_repeats_grouped(sample: Sample, other: Sample | None = None, side: int 
             f"{ties.counts.sum():,} rows{where} are copies of "
             f"{len(ties.counts):,} events, and each event's rows were taken as one group."
         )
-        return annotated(sample, groups=-1 - side - 2 * ids, notes=(*sample.notes, note))
+        return annotated(sample, groups=-1 - side - _MOST_SIDES * ids, notes=(*sample.notes, note))
     return sample
 
 
-def with_many_repeats_grouped(sample: Sample) -> Sample:
-    """For a fit, which loses its toys by groups: only if copies would make its errors too small."""
-    grouped = with_repeats_grouped(sample)
+def with_many_repeats_grouped(sample: Sample, side: int = 0) -> Sample:
+    """For an estimate, which a few copies do not harm: only if they would shrink its errors."""
+    grouped = with_repeats_grouped(sample, side=side)
     if grouped is sample or grouped.groups is None:
         return sample
     sizes = np.unique(grouped.groups, return_counts=True)[1]

@@ -12,6 +12,7 @@ from fivesigma.core.chi_square import log_prob
 from fivesigma.core.errors import InputError
 from fivesigma.core.nuisance import nuisances_of
 from fivesigma.core.pairing import checked_sample
+from fivesigma.core.repeats import with_repeats_grouped
 from fivesigma.core.result import Result
 from fivesigma.core.sample import Sample
 from fivesigma.null.spectral import within_bound
@@ -83,8 +84,9 @@ def independence_test(x: Any, y: Any, weights: ArrayLike) -> Result:
                 nuisance.covariance - nuisance.influence.T @ nuisance.influence
             )
             extra += slopes.T @ (vectors * values.clip(0)) @ vectors.T @ slopes
-    if studied.groups is not None:
-        units = np.unique(studied.groups, return_inverse=True)[1]
+    rows = Sample(np.hstack([mass.values, studied.values]), groups=studied.groups)
+    if (groups := with_repeats_grouped(rows).groups) is not None:
+        units = np.unique(groups, return_inverse=True)[1]
         terms = np.array([np.bincount(units, column) for column in terms.T], float).T
     values, vectors = np.linalg.eigh(terms.T @ terms + extra)
     if not (is_real := values > 1e-9 * max(values[-1], 1e-9)).any():

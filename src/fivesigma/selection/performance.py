@@ -8,6 +8,7 @@ import numpy as np
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError, finite_number
 from fivesigma.core.renderers import renderer
+from fivesigma.core.repeats import with_many_repeats_grouped
 from fivesigma.core.sample import Sample, effective_size
 from fivesigma.core.tables import Rows, Tabulated
 from fivesigma.gof.empirical import quantiles
@@ -126,7 +127,9 @@ def alternatives(background: Any) -> dict[str, Any]:
 
 def accepted(region: Acceptance, source: Population, cl: float) -> Estimate:
     if source.sample is not None:
-        return efficiency_of(region.accepts(source.sample), source.sample, cl)
+        return efficiency_of(
+            region.accepts(source.sample), with_many_repeats_grouped(source.sample), cl
+        )
     model, edges = source.model, region.edges()
     names = source.columns
     if model is None or edges is None or source.dimensions > 1:
