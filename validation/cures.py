@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import hist
 import numpy as np
 from scipy import stats
 
@@ -58,6 +59,17 @@ def copied(rng, share=0.02, dimensions=6, decimals=15, shift=0.0, size=400):
         return np.vstack([x, x[: round(share * size)]])
 
     return one(0.0), one(shift)
+
+
+def stuck(rng, values):
+    a, b = rng.normal(size=(2, 1000, 3))
+    a[:300] = np.repeat(rng.normal(size=(values, 3)), 300 // values, axis=0)
+    return a, b
+
+
+def overflowing(rng, extra=0):
+    x = np.append(rng.normal(size=5000), np.full(extra, 9))
+    return hist.Hist.new.Reg(30, -2, 2).Double().fill(x), stats.norm(0, 1)
 
 
 def candidates(rng, numbered, shift=0.0):
@@ -198,6 +210,7 @@ NULLS = (
     ("precision", "stored to 2 digits", AD, to_digits),
     ("columns left out", "run numbers, and a shuffled counter", ENERGY, numbered),
     ("missing values", "20% in both", fs.compare, holed),
+    ("flow bins", "a histogram and its model", fs.gof_test, overflowing),
     ("huge histograms", "3e7 against 1e6, with empty tails", CHI2, huge_histograms),
     ("huge histograms", "the same", fs.largest_pull_test, huge_histograms),
 )
@@ -233,6 +246,8 @@ GROSS_DIFFERENCES = (
         P(few_against_many, spread=0.3, size=5, shift=10.0),
     ),
     ("copies", "2% twice, and a shift of 0.5", ENERGY, P(copied, shift=0.5)),
+    ("copies", "six stuck rows fill 30%", ENERGY, P(stuck, values=6)),
+    ("flow bins", "5% more in the overflow", fs.gof_test, P(overflowing, extra=250)),
     ("copies", "ratios of integers, to 30 and to 45", AD, P(ratios, highest=(30, 45))),
     (
         "event numbers",

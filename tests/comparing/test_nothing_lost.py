@@ -57,6 +57,8 @@ def test_a_variable_that_the_weights_depend_on_is_tested(rng, tmp_path):
     )
     result = fs.compare(fs.read(a), fs.read(b, weights="w * (1 + 0.01 * pt)"), rng=1)
     assert ([v.name for v in result.variables], result.sigma > 5) == (["pt", "y"], True)
+    bare = fs.read(a, columns=["pt", "y"])
+    assert fs.energy_test(bare, fs.read(b, weights="w * (1 + 0.01 * pt)"), rng=1).sigma > 5
 
 
 def test_a_cut_that_the_other_sample_passes_leaves_its_variable_in(rng, tmp_path):
@@ -66,6 +68,8 @@ def test_a_cut_that_the_other_sample_passes_leaves_its_variable_in(rng, tmp_path
     )
     first, second = fs.read(a), pickle.loads(pickle.dumps(fs.read(b, cut="PT > 20")))
     assert min(test(first, second, rng=1).sigma for test in (fs.compare, fs.energy_test)) > 5
+    for other in (fs.read(b, weights="1.0 * (pt > 20)"), fs.read(b, cut="21 < pt")):
+        assert fs.energy_test(fs.read(a, cut="pt > 20"), other, rng=1).sigma > 5
     result = fs.compare(fs.read(a, cut="pt > 25"), fs.read(a, cut="pt <= 25"), rng=1)
     assert [variable.name for variable in result.variables] == ["y"]
 

@@ -199,3 +199,14 @@ def test_events_where_none_are_expected_fail_the_fit():
 def test_bad_input_names_the_cause(data, options, message):
     with pytest.raises(fs.InputError, match=message):
         fs.fit(fit_models.slope(), data, **options)
+
+
+def test_a_clear_peak_is_found_far_from_its_start(rng):
+    window = [(100, 160)]
+    peak = fs.Model(fit_models.gaussian, window, {"mu": 115, "width": 1.5})
+    slope = fs.Model(fit_models.falling, window, {"tau": 40})
+    model = fs.Sum({"s": peak, "b": slope}, {"s": 100, "b": 5000})
+    found = fs.fit(model, model.at(mu=135, s=500).generate(rng=rng), fixed="width")
+    assert (found.valid, found.values["mu"]) == (True, pytest.approx(135, abs=0.5))
+    found = fs.fit(model, model.at(s=0).generate(rng=rng), fixed="width")
+    assert not [note for note in found.notes if "lower minimum" in note]

@@ -1,5 +1,6 @@
 """Each automatic cure, both ways: it makes no difference, and it hides none."""
 
+import hist
 import numpy as np
 import pandas as pd
 import pytest
@@ -149,3 +150,56 @@ def test_a_null_result_says_what_it_excludes(test, rng):
     a, b = rng.normal(size=(2, 1000))
     assert "at 95%" in repr(test(a, b, rng=1))
     assert "at 95%" not in repr(test(a, b + 1, rng=1))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("__run__", "__event__"), ("runNb", "eventNb"), ("lbn", "ievt"), ("Aux.run", "Aux.event")],
+)
+def test_other_experiments_run_and_event_numbers(names, rng):
+    def table(first):
+        run, event = (first + rng.integers(0, count, 300) for count in (20, 10**7))
+        return {names[0]: run, names[1]: event, "x": rng.normal(size=300)}
+
+    assert fs.energy_test(table(0), table(10**7), rng=1).columns == ("x",)
+
+
+@pytest.mark.parametrize("is_excess", [True, False])
+def test_a_step_that_would_hide_much_is_refused(is_excess, rng):
+    a, b = rng.exponential(3, (2, 20_000)) ** (1 if is_excess else 2) / (1 if is_excess else 9)
+    a = np.append(a.round(), np.zeros(3000)) if is_excess else a.round()[a > 0.5]
+    with pytest.raises(fs.InputError, match="are at 0, which may be a real difference"):
+        fs.energy_test(a, b)
+
+
+def test_too_many_zeros_do_not_move_a_models_edge(rng):
+    x = np.append(rng.exponential(3, 20_000).round(), np.zeros(3300))
+    with pytest.raises(fs.InputError, match=r"start at -0\.5"):
+        fs.gof_test(x, fs.Model(stats.expon(scale=3), [(0, 60)]))
+
+
+def test_very_uneven_copies_are_refused(rng):
+    a, b = rng.normal(size=(2, 2000, 2))
+    a = np.repeat(a, np.maximum(300 // np.arange(1, 2001), 1), axis=0)
+    with pytest.raises(fs.InputError, match="a few values fill many rows"):
+        fs.energy_test(a, b)
+
+
+def test_copies_do_not_narrow_a_roc_area(rng):
+    a, b = rng.normal(1, 1, 500), rng.normal(size=500)
+    once, often = fs.roc(a, b).area, fs.roc(np.repeat(a, 4), np.repeat(b, 4)).area
+    assert often.upper - often.lower == pytest.approx(once.upper - once.lower, rel=0.02)
+
+
+@pytest.mark.parametrize("test", [fs.pearson_test, fs.pull_test])
+def test_scaled_counts_are_refused(test, rng):
+    with pytest.raises(fs.InputError, match="multiples of 10"):
+        test(10 * rng.poisson(100, 30), np.full(30, 1000), compare="shape")
+
+
+def test_flow_bins_follow_their_named_axes(rng):
+    model = fs.Model(lambda x: np.ones(len(x)), fs.Box({"x": (0, 1), "y": (0, 10)}))
+    axes = hist.axis.Regular(5, 0, 9, name="y"), hist.axis.Regular(5, 0, 1, name="x")
+    filled = hist.Hist(*axes).fill(x=rng.uniform(-1, 1, 4000), y=rng.uniform(0, 10, 4000))
+    assert fs.gof_test(filled, model, rng=1).pvalue > 1e-3
+    assert fs.gof_test(filled.fill(x=rng.random(4000), y=9.5), model, rng=1).sigma > 5

@@ -63,7 +63,9 @@ class Units:
 
 def with_copies_grouped(samples: Sequence[Sample], paired: bool) -> list[Sample]:
     if not paired:
-        return [with_many_repeats_grouped(sample, side) for side, sample in enumerate(samples)]
+        return [
+            with_many_repeats_grouped(sample, None, side) for side, sample in enumerate(samples)
+        ]
     if any(s.groups is not None or len(s) != len(samples[0]) for s in samples):
         return list(samples)
     rows = with_many_repeats_grouped(Sample(np.hstack([sample.values for sample in samples])))

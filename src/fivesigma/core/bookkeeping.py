@@ -17,12 +17,12 @@ _RELATED = 4.0  # standard deviations of a correlation
 
 
 def splitting_columns(a: Sample, b: Sample) -> set[str]:
-    """Those in a condition that only one sample was read with, and that the other does not pass."""
+    """Those in a condition that one sample was read with, and that none of the other passes."""
     return {
         name
         for own, other in ((a, b), (b, a))
         for text, condition in own.cut.items()
-        if text not in other.cut and not condition.holds(other.table)
+        if text not in other.cut and not condition.keeps_any(other.table)
         for name in condition.columns
     }
 

@@ -107,7 +107,7 @@ def _from_numpy(data: tuple[Any, ...], name: str) -> Histogram:
         raise InputError(
             f"the counts have shape {sums.shape}; give rising edges, one more on each axis."
         )
-    _check_counts(sums, None, name)
+    check_counts(sums, None, name)
     return Histogram(sums, sums, [list(itertools.pairwise(each.tolist())) for each in edges])
 
 
@@ -137,7 +137,7 @@ def _contents(histogram: Any, name: str) -> tuple[Floats, Floats, list[tuple[int
     has_own_squares = hasattr(histogram, "view") and histogram.view().dtype.names
     if not has_own_squares and np.array_equal(sums, squares):
         is_root = hasattr(histogram, "member")
-        _check_counts(sums, histogram.member("fEntries") if is_root else None, name)
+        check_counts(sums, histogram.member("fEntries") if is_root else None, name)
     padding = []
     for axis, size in zip(histogram.axes, sums.shape, strict=True):
         low = int(size > len(axis) and getattr(axis.traits, "underflow", True))
@@ -145,7 +145,7 @@ def _contents(histogram: Any, name: str) -> tuple[Floats, Floats, list[tuple[int
     return sums, squares, padding
 
 
-def _check_counts(sums: Floats, entries: float | None, name: str) -> None:
+def check_counts(sums: Floats, entries: float | None, name: str) -> None:
     """Contents with no sums of squares are taken for counts, so they must look like counts."""
     distinct, total = np.unique(sums[sums > 0]), sums.sum()
     if np.any(distinct % 1):

@@ -10,15 +10,18 @@ LONE, JAGGED = "in one sample only", "jagged, but for their lengths"
 RESHAPED = "jagged in one sample only"
 _MOST_LISTED = 25
 
-_NUMBER = r"[_ ]?(number|num|no|nr|id|idx|index)"
-_EVENT = re.compile(rf"(.*[_. ])?(event|evt|ev|entry){_NUMBER}|event|evt|entry", re.IGNORECASE)
+_NUMBER = r"[_ ]?(number|num|no|nr|nb|id|idx|index)"
+_EVENT = re.compile(
+    rf"(.*[_. ])?(event|evt|ev|entry){_NUMBER}|(.*\.|i_?|__)?(event|evt|entry)(__)?", re.IGNORECASE
+)
 _RUN = re.compile(
     rf"(.*[_. ])?(run|lumi|luminosity)[_ ]?(block|section)?{_NUMBER}"
-    r"|(run|lumi)[_ ]?(block|section)?|luminosityblock",
+    r"|(.*\.|i_?)?((sub)?run|lumi)[_ ]?(block|section|sec)?|(.*\.)?luminosityblock|lbn"
+    r"|__(run|experiment|production)__",
     re.IGNORECASE,
 )
 _INDEX = re.compile(
-    rf"(.*[_. ])?row{_NUMBER}|row|index|subentry|level_\d+|unnamed: \d+|__.*index.*__",
+    rf"(.*[_. ])?row{_NUMBER}|row|index|subentry|level_\d+|unnamed: \d+|__(.*index.*|candidate)__",
     re.IGNORECASE,
 )
 

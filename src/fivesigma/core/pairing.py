@@ -7,8 +7,8 @@ import numpy as np
 from fivesigma.core.bookkeeping import grouped_by_event, reason_to_leave_out, splitting_columns
 from fivesigma.core.errors import InputError
 from fivesigma.core.names import find_name, listed
-from fivesigma.core.precision import same_precision
-from fivesigma.core.repeats import with_repeats_grouped
+from fivesigma.core.precision import check_divided, same_precision
+from fivesigma.core.repeats import check_copies, with_repeats_grouped
 from fivesigma.core.sample import Sample, annotated
 from fivesigma.core.threads import threaded_map
 
@@ -28,6 +28,8 @@ def comparable(a: Sample, b: Sample) -> tuple[Sample, Sample]:
     first, second = threaded_map(
         lambda side: with_repeats_grouped(pair[side], pair[1 - side], side), [0, 1], "Checking"
     )
+    for name, given, grouped in (("a", pair[0], first), ("b", pair[1], second)):
+        check_copies(given, grouped, f"sample {name}")
     return first, second
 
 
@@ -44,6 +46,7 @@ def matched_samples(first: Sample, second: Sample) -> tuple[Sample, Sample]:
     if not (first.names and second.names):
         raise InputError("a sample has only text columns; use fs.compare, which tests categories.")
     if first.columns is not None and second.columns is not None:
+        first, second = _less_lone_weights(first, second), _less_lone_weights(second, first)
         second = _reordered(second, first)
     elif len(first.names) != len(second.names):
         raise InputError(_shape_message(first, second))
@@ -83,6 +86,8 @@ def _in_same_precision(a: Sample, b: Sample, in_whole_steps: bool) -> tuple[Samp
     kept = [np.ones(len(s), bool) for s in (a, b)]
     for name, x, y in zip(a.names, a.with_missing.T, b.with_missing.T, strict=True):
         matched = same_precision(x, y)
+        if in_whole_steps:
+            check_divided(name, matched)
         tables[0][name], tables[1][name] = matched.x, matched.y
         rounded += [name] * (matched.x is not x or matched.y is not y)
         for value in matched.divided if in_whole_steps else ():
@@ -174,6 +179,13 @@ def input_notes(a: Sample, b: Sample) -> tuple[str, ...]:
     if text := [*a.text, *(name for name in b.text if name not in a.text)]:
         notes.append(f"Left out as text, which fs.compare tests: {', '.join(text)}.")
     return tuple(notes)
+
+
+def _less_lone_weights(sample: Sample, other: Sample) -> Sample:
+    lone = {name for name in sample.weighted_by if find_name(name, other.names) is None}
+    if sample.is_chosen or not lone & set(sample.names):
+        return sample
+    return sample.select([name for name in sample.table if name not in lone])
 
 
 def _reordered(sample: Sample, model: Sample) -> Sample:

@@ -8,10 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fivesigma.core.arrays import Array, Floats
+from fivesigma.core.errors import InputError
 from fivesigma.core.rounding import MAX_DISCRETE_VALUES, Grid, glance, is_spike
 
 # With fewer events than this beside an edge, half a step does not matter.
 _EDGE_EVENTS = 10
+# The share of a sample that a step at an edge may hide, and the standard deviations that show it.
+_LARGEST_DIVIDED, _CLEAR = 0.15, 5.0
 
 
 class Matched(NamedTuple):
@@ -30,6 +33,22 @@ def same_precision(x: Floats, y: Floats) -> Matched:
     if (rounded := _rounded_like(y, x)) is not None:
         return Matched(rounded, y, _divided_steps(y, rounded))
     return Matched(x, y, np.zeros(0))
+
+
+def check_divided(name: str, matched: Matched) -> None:
+    """Such a step is left out only if that hides little, and not at zero, where defaults gather."""
+    for value in matched.divided:
+        sizes = np.array([len(matched.x), len(matched.y)])
+        counts = np.array([np.count_nonzero(each == value) for each in matched[:2]])
+        gap = abs(np.diff(counts / sizes).item())
+        is_clear = gap**2 > _CLEAR**2 * counts.sum() / sizes.prod()
+        if is_clear and (gap > _LARGEST_DIVIDED or (value == 0 and counts.all())):
+            raise InputError(
+                f"column {name!r} has fewer digits in one sample. Rounded alike, {counts[0]:,} of "
+                f"{sizes[0]:,} events and {counts[1]:,} of {sizes[1]:,} are at {value:.10g}, which "
+                "may be a real difference, or a cut made after rounding. Round both yourself to "
+                "test it, or cut both well past that value."
+            )
 
 
 def _around_missing(x: Floats, y: Floats) -> Matched:

@@ -13,16 +13,20 @@ import numpy as np
 from scipy import special
 
 from fivesigma.core.arrays import Array, Floats, Indices
+from fivesigma.core.errors import InputError
 from fivesigma.core.rounding import MAX_DISCRETE_VALUES, distinct_values
-from fivesigma.core.sample import Sample, annotated
+from fivesigma.core.sample import Sample, annotated, effective_size
 
 # How many times the ties expected by chance. Whole rows need more, as columns may be correlated.
 _COLUMN_EXCESS, _ROW_EXCESS = 3.0, 30.0
 _UNLIKELY = 1e-3
 # A column's few commonest values may be sentinels, which are no copies.
 _SENTINELS, _SENTINEL_EVENTS = 4, 10
+# So may this share of the values, if they are that many times as common as all the others.
+_STUCK_SHARE, _STUCK_GAP = 0.05, 10
 # More rows than this to a value make it a constant of a run, not of an event.
 _LARGEST_EVENT = 200
+_DOMINATED = 0.1  # the effective share of the groups
 _MOST_SIDES = 32
 _MOST_LONE_COPIES = 20
 _INFLATED = 1.1  # times the variance, which is 5% of an error
@@ -65,15 +69,35 @@ def with_repeats_grouped(sample: Sample, other: Sample | None = None, side: int 
     return sample
 
 
-def with_many_repeats_grouped(sample: Sample, side: int = 0) -> Sample:
+def with_many_repeats_grouped(sample: Sample, other: Sample | None = None, side: int = 0) -> Sample:
     """For an estimate, which a few copies do not harm: only if they would shrink its errors."""
-    grouped = with_repeats_grouped(sample, side=side)
-    if grouped is sample or grouped.groups is None:
+    grouped = with_repeats_grouped(sample, other, side)
+    if grouped is sample:
         return sample
-    sizes = np.unique(grouped.groups, return_counts=True)[1]
+    sizes = _sizes(grouped)
     # One variable with so many ties has few possible values, as a ratio of counts has.
-    is_discrete = len(sample.names) == 1 and np.median(sizes[sizes > 1]) > _MOST_LONE_COPIES
+    is_discrete = len(sample.names) == 1 and (
+        np.median(sizes[sizes > 1]) > _MOST_LONE_COPIES or _is_dominated(sizes)
+    )
     return sample if is_discrete or sizes @ sizes < _INFLATED * len(sample) else grouped
+
+
+def check_copies(given: Sample, grouped: Sample, what: str) -> None:
+    """Groups so uneven leave a test blind, though they may themselves be the difference."""
+    if grouped is not given and _is_dominated(sizes := _sizes(grouped)):
+        raise InputError(
+            f"{what}: a few values fill many rows, up to {sizes.max():,.0f} each. If those are "
+            "copies of events, keep one of each, or give their IDs as groups; if they are stuck "
+            "values, test them with groups=np.arange(n), and other IDs in any other sample."
+        )
+
+
+def _sizes(grouped: Sample) -> Floats:
+    return np.unique(np.asarray(grouped.groups), return_counts=True)[1].astype(float)
+
+
+def _is_dominated(sizes: Floats) -> bool:
+    return effective_size(sizes) < _DOMINATED * len(sizes)
 
 
 def _candidates(values: Floats, by_column: bool) -> Iterator[_Ties]:
@@ -110,9 +134,10 @@ def _of_column(values: Floats, index: int) -> tuple[_Ties, bool]:
 
 
 def _is_sentinel(counts: Indices) -> Array:
-    tied = np.append(counts[counts > 1], np.ones(_SENTINELS + 1, counts.dtype))
-    ordinary = np.partition(tied, -_SENTINELS - 1)[-_SENTINELS - 1]
-    return np.asarray(counts >= max(_SENTINEL_EVENTS, 3 * ordinary))
+    tied = np.append(-np.sort(-counts[counts > 1]), np.ones(_SENTINELS + 1, counts.dtype))
+    top = tied[: int(_STUCK_SHARE * len(counts)) + 1]
+    stuck = top[:-1][top[:-1] >= _STUCK_GAP * top[1:]].min(initial=len(counts) + tied[0])
+    return np.asarray(counts >= min(max(_SENTINEL_EVENTS, 3 * tied[_SENTINELS]), stuck))
 
 
 def _on_a_grid(distinct: Floats, counts: Indices) -> float:

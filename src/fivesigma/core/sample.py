@@ -27,7 +27,7 @@ class Condition(NamedTuple):
     """One of the parts, joined by `and`, of the cut with which a sample was read."""
 
     columns: tuple[str, ...]
-    holds: Callable[[Mapping[str, Array]], bool]  # for every row of a table
+    keeps_any: Callable[[Mapping[str, Array]], bool]  # of a table's rows
 
 
 Conditions = Mapping[str, Condition]  # by their text

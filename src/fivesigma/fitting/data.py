@@ -106,14 +106,20 @@ def as_counts(data: Any, names: tuple[str, ...] | None = None) -> Counts:
     for axis, bins in enumerate(histogram.axes):
         if not isinstance(bins[0], tuple):
             edges[axis], contents = _by_value(data, axis, bins, contents)
-    own = [str(getattr(axis, "name", "")) for axis in getattr(data, "axes", ())]
-    order = [find_name(name, own) for name in names or ()]
-    if len(order) == len(edges) > 1 and all(order):
-        axes = [own.index(str(name)) for name in order]
+    if axes := axis_order(data, names):
         contents, edges = contents.transpose(*axes, len(axes)), [edges[k] for k in axes]
     sums, variances = np.ascontiguousarray(contents.reshape(-1, 2).T)
     is_plain = np.array_equal(sums, variances) and not np.any(sums % 1)
     return Counts(edges, sums, None if is_plain else variances)
+
+
+def axis_order(data: Any, names: tuple[str, ...] | None) -> list[int] | None:
+    """Which of a histogram's axes has each name, if it has these and no others."""
+    own = [str(getattr(axis, "name", "")) for axis in getattr(data, "axes", ())]
+    found = [find_name(name, own) for name in names or ()]
+    return (
+        [own.index(str(name)) for name in found] if len(found) == len(own) and all(found) else None
+    )
 
 
 def _by_value(data: Any, axis: int, labels: list[Any], contents: Floats) -> tuple[Floats, Floats]:

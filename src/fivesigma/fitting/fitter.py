@@ -35,6 +35,7 @@ from fivesigma.fitting.rounding import (
 from fivesigma.fitting.shapes import as_shape
 from fivesigma.fitting.solving import solved
 from fivesigma.fitting.sum import Sum
+from fivesigma.fitting.weak import with_clear_peak
 
 CostName = Literal["unbinned", "extended", "poisson", "chi2"]
 _Solver = Callable[[Cost, Floats], Fit]
@@ -123,7 +124,7 @@ def _solver(values: dict[str, float], ranges: Ranges, held: list[str]) -> _Solve
     checked = checked_limits(ranges, values)
     limits = np.array([checked.get(name, (-np.inf, np.inf)) for name in names]).reshape(-1, 2)
     is_free = np.array([name not in held for name in names], bool)
-    return lambda cost, start: solved(Problem(cost, names, limits, is_free), start)
+    return lambda cost, start: with_clear_peak(solved(Problem(cost, names, limits, is_free), start))
 
 
 def _of_events(model: Model, sample: Sample, bins: BinsLike | None, solve: _Solver) -> Fit:

@@ -10,7 +10,7 @@ import numpy as np
 from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import FitError, InputError
 from fivesigma.core.pairing import check_weights, checked_sample
-from fivesigma.core.repeats import with_repeats_grouped
+from fivesigma.core.repeats import check_copies, with_repeats_grouped
 from fivesigma.core.rounding import Grid
 from fivesigma.core.sample import Sample, annotated
 from fivesigma.core.seeds import Seed
@@ -113,7 +113,8 @@ class Hypothesis:
             fit, model = checked_fit(model), model.model
         source = as_model(model, lambda: sample.values)
         sample = source.domain.select(sample)
-        sample = with_repeats_grouped(annotated(sample, notes=()))
+        sample = with_repeats_grouped(given := annotated(sample, notes=()))
+        check_copies(given, sample, "the data")
         sample, copies = annotated(sample, notes=()), sample.notes
         if fit is not None:
             _check_same_events(fit, sample)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from fivesigma.core.arrays import Floats
 from fivesigma.core.conversion import as_numbers
 from fivesigma.core.errors import InputError
+from fivesigma.core.histograms import check_counts
 from fivesigma.core.result import Result
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.core.too_good import too_good_notes
@@ -78,6 +79,7 @@ def _checked(
         raise InputError("observed must be whole numbers, and neither may be negative or missing.")
     if not means.any() or not (counts.any() or compare == "rate"):
         raise InputError("the counts or the prediction are all zero; there is nothing to test.")
+    check_counts(counts, None, "of observed counts")
     total = float(means.sum())
     return counts, means.ravel() / total, total if compare == "rate" else None
 

@@ -20,6 +20,7 @@ from fivesigma.fitting.result import Fit, checked_fit
 from fivesigma.fitting.rounding import RoundedRates
 from fivesigma.gof.counts import TITLE, Table, plain_chi2, share_slopes
 from fivesigma.gof.hypothesis import check_same_counts, fixed_note
+from fivesigma.gof.unlikely import unlikely_flow
 from fivesigma.null.methods import Asymptotic, Toys, check_method
 from fivesigma.null.spectral import beyond_draws
 from fivesigma.null.toys import ToyRun
@@ -36,7 +37,7 @@ def histogram_test(data: Any, model: Any, method: Any, seed: Seed) -> Result:
     given = as_counts(data, source.domain.names)
     if not given.sums.sum() > 0:
         raise InputError("the histogram is empty; fill it first.")
-    source = _with_yields_in(source, given) if fit is None else source
+    whole, source = source, _with_yields_in(source, given) if fit is None else source
     cost, rounding = _on_true_edges(source, given, fit, may_refuse=method is None)
     counts, shares = cost.data, cost.rates.shares(source.theta)
     table = Table(counts.sums, shares, share_slopes(cost.rates, fit), counts.variances)
@@ -51,6 +52,8 @@ def histogram_test(data: Any, model: Any, method: Any, seed: Seed) -> Result:
         statistic, null, failed = float(observed[0]), "toys", run.n_failed
     else:
         tail = table.tail(method is not None, seed)
+    if method is None and (rival := unlikely_flow(data, given, whole)) is not None:
+        tail = min(tail, rival, key=lambda each: each.log_pvalue)
     notes = [fixed_note("the fit")] * (fit is None and bool(source.names))
     notes += [_SHAPE_ONLY] * (fit is None and bool(source.yields))
     return tail.result(

@@ -19,6 +19,7 @@ from fivesigma.fitting.solving import solved
 
 _MOST_MOVES = 40
 _BISECTIONS = 10
+_CLEAR_ZEROS = 100  # which is 5σ over half as many
 # To refuse a generator's edge: its events in that step, and the evidence against it, in ln L.
 _EDGE_EVENTS, _SURE = 50, 8.0
 
@@ -38,6 +39,7 @@ def unrounded(
     if not any(grids := [Grid.of(column) for column in sample.values.T]):
         return sample, model, fit, ()
     given, model = model.domain, with_cut_edges(model, sample, grids)
+    _check_zeros(sample, given.limits[:, 0], model.domain.limits[:, 0])
     notes = rounding_notes(sample.names, grids, given, model.domain)
     pairs = zip(grids, sample.values.T, strict=True)
     low, high = np.stack([(x, x) if grid is None else grid.cells(x) for grid, x in pairs], axis=-1)
@@ -48,6 +50,17 @@ def unrounded(
         fit = checked_fit(solved(replace(fit.problem, cost=cost_of(model, moved)), fit.theta))
         model = fit.model
     return moved, model, fit, notes
+
+
+def _check_zeros(sample: Sample, given: Floats, moved: Floats) -> None:
+    """Few variables go below an edge at zero, and failed events often default to it."""
+    for axis in np.flatnonzero((given == 0) & (moved < 0)):
+        if (zeros := np.count_nonzero(sample.values[:, axis] == 0)) > _CLEAR_ZEROS:
+            raise InputError(
+                f"{zeros:,} rounded events are at 0, far more than the model has in that half of a "
+                "step. Unless they are a real excess, they were cut after rounding: then let the "
+                f"domain start at {moved[axis]:.6g}."
+            )
 
 
 def check_cut_alike(grid: Grid, x: Floats, drawn: Floats) -> None:

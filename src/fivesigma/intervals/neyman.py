@@ -15,9 +15,9 @@ from fivesigma.fitting.costs import MinuitCost, ModelCost
 from fivesigma.fitting.regularity import asymptotic_error
 from fivesigma.fitting.result import Fit, checked_fit
 from fivesigma.fitting.solving import solved
+from fivesigma.fitting.weak import WeakPeak, weak_peak
 from fivesigma.intervals.profile import ONE_SIGMA, Profile, from_profile, sigmas
 from fivesigma.intervals.result import Interval
-from fivesigma.intervals.weak import WeakPeak, weak_peak
 from fivesigma.intervals.weighted import highest_yield
 from fivesigma.null.methods import Asymptotic, Toys, check_method
 from fivesigma.null.toys import ToyRun

@@ -12,8 +12,8 @@ from fivesigma.core.errors import FitError, InputError, fraction
 from fivesigma.fitting.minimising import Minimum, Problem
 from fivesigma.fitting.regularity import weight_factor
 from fivesigma.fitting.result import Fit, checked_fit
+from fivesigma.fitting.weak import WeakPeak
 from fivesigma.intervals.result import Interval
-from fivesigma.intervals.weak import WeakPeak
 
 ONE_SIGMA = 0.6827
 _PRECISION = 2e-4  # in standard deviations

@@ -116,7 +116,7 @@ class Expression:
         names = {str(index): name.casefold() for index, name in enumerate(self._mentioned)}
         used = tuple(names.get(index, "") for index in placeholder.findall(text))
         text = placeholder.sub(lambda match: f"`{names.get(match[1], match[0])}`", text)
-        yield text, Condition(used, partial(_holds, text))
+        yield text, Condition(used, partial(_keeps_any, text))
 
     def _factors(self, node: ast.expr) -> Iterator[str | None]:
         """The columns that the whole is proportional to, or inversely so, but for signs."""
@@ -233,10 +233,10 @@ class Expression:
         return array.astype(bool)
 
 
-def _holds(condition: str, table: Mapping[str, Array]) -> bool:
+def _keeps_any(condition: str, table: Mapping[str, Array]) -> bool:
     try:
         parsed = Expression(condition, partial(find_name, available=table), str)
-        return bool(parsed.truth(table).all())
+        return bool(parsed.truth(table).any())
     except InputError:  # its columns were not read
         return False
 

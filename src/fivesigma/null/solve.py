@@ -156,7 +156,7 @@ def _further(
     if scan.spectra:
         spectral = spectral or spectral_tail(scan)
         if spectral.is_gross:
-            return spectral.tail
+            return replace(spectral.tail, notes=())
         if spectral.heavier <= _TILTING_LIMIT:
             tail = tilted_tail(scan, rel_error, max_draws)
         is_slow = asked_error is None and affordable < _QUICK_SPLITTING_STEPS

@@ -13,13 +13,14 @@ from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError, fraction
 from fivesigma.core.jit import jit
 from fivesigma.core.renderers import renderer
+from fivesigma.core.repeats import with_many_repeats_grouped
 from fivesigma.core.sample import Sample, effective_size
 from fivesigma.core.tables import Rows, Tabulated
 from fivesigma.core.threads import threaded_map
 from fivesigma.intervals.profile import ONE_SIGMA, sigmas
 from fivesigma.selection.efficiency import OUTSIDE, interval_ends, powers
 from fivesigma.selection.estimate import Estimate
-from fivesigma.selection.populations import Domain, Population, population
+from fivesigma.selection.populations import Domain, Population, Sampled, population
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -125,6 +126,7 @@ def roc(signal: Any, background: Any, *, cl: float = ONE_SIGMA, domain: Domain =
         raise InputError(
             "roc takes one score for each event; for several variables, train a classifier."
         )
+    sources = _with_copies_grouped(sources)
     first, second = threaded_map(_sorted, sources, "Sorting")
     thresholds, kept, accepted, sums = _sweep(
         first.scores, first.shares, second.scores, second.shares
@@ -158,6 +160,17 @@ def roc(signal: Any, background: Any, *, cl: float = ONE_SIGMA, domain: Domain =
         sides=(first, second),
         inflation=max(variance / plain, 1.0) if plain else 1.0,
     )
+
+
+def _with_copies_grouped(sources: list[Population]) -> list[Population]:
+    """Scores that both samples have tie by chance, as a tree's do."""
+
+    def grouped(side: int) -> Population:
+        if (own := sources[side].sample) is None:
+            return sources[side]
+        return Sampled(with_many_repeats_grouped(own, sources[1 - side].sample, side))
+
+    return list(threaded_map(grouped, [0, 1], "Checking"))
 
 
 def _sorted(source: Population) -> _Side:

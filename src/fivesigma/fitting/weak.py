@@ -10,10 +10,12 @@ from fivesigma.core.errors import FitError
 from fivesigma.fitting.costs import ModelCost
 from fivesigma.fitting.minimising import Minimum, Problem
 from fivesigma.fitting.result import Fit
+from fivesigma.fitting.solving import solved
 from fivesigma.fitting.starts import lowest_minimum, resolving, spread_starts, without_effect
 
 # A peak has no rival among fluctuations if it is this many σ beyond the interval's own.
 _UNRIVALLED = 4.0
+_CLEAR = 25.0  # in −2 ln L: a local 5σ
 # Errors to either side, for a parameter that has no limits and is no position.
 _REACH = 32.0
 
@@ -52,9 +54,7 @@ class WeakPeak:
 def weak_peak(fit: Fit, tested: int, sigma: float) -> WeakPeak | None:
     """If the tested parameter is a weak peak's size, or one of its shape. It is tried out."""
     problem, theta = fit.problem, fit.theta
-    allows_zero = (problem.limits[:, 0] <= 0) & (problem.limits[:, 1] >= 0)
-    is_weak = theta**2 < (sigma + _UNRIVALLED) ** 2 * np.nan_to_num(fit.covariance.diagonal())
-    for amplitude in np.flatnonzero(problem.is_free & allows_zero & is_weak).tolist():
+    for amplitude in _weak_parameters(fit, sigma):
         absent = np.where(np.arange(len(theta)) == amplitude, 0.0, theta)
         is_lost = without_effect(problem.fixing(amplitude), absent)
         if is_lost[tested] or (amplitude == tested and is_lost.any()):
@@ -62,6 +62,30 @@ def weak_peak(fit: Fit, tested: int, sigma: float) -> WeakPeak | None:
             if peak.is_searched.any():
                 return peak
     return None
+
+
+def with_clear_peak(fit: Fit) -> Fit:
+    """A fit that started beside its peak may end with none. Only a clear one is moved to."""
+    problem, cost = fit.problem, fit.problem.cost
+    has_range = (problem.is_free & np.isfinite(problem.limits).all(axis=1)).any()
+    if not (fit.valid and (has_range or (isinstance(cost, ModelCost) and cost.model.yields))):
+        return fit
+    for amplitude in _weak_parameters(fit, 0.0):
+        if (peak := weak_peak(fit, amplitude, 0.0)) is None:
+            continue
+        with contextlib.suppress(FitError):
+            found = peak.minimum(peak.problem, fit.theta)
+            if found.value < fit.minimum - _CLEAR and (moved := solved(problem, found.theta)).valid:
+                note = "A far lower minimum lay away from the starting values; this is that one."
+                return replace(moved, notes=(*moved.notes, note))
+    return fit
+
+
+def _weak_parameters(fit: Fit, sigma: float) -> list[int]:
+    limits = fit.problem.limits
+    allows_zero = (limits[:, 0] <= 0) & (limits[:, 1] >= 0)
+    is_weak = fit.theta**2 < (sigma + _UNRIVALLED) ** 2 * np.nan_to_num(fit.covariance.diagonal())
+    return [*map(int, np.flatnonzero(fit.problem.is_free & allows_zero & is_weak))]
 
 
 def _positions(fit: Fit, is_lost: Array) -> tuple[Floats, Array]:
