@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import fivesigma as fs
 from validation import backgrounds, fit_models
@@ -82,3 +83,15 @@ def test_a_histogram_of_rounded_values_makes_no_peak(rng):
     x = (100 + rng.exponential(40, 2_000_000)).round(1)
     data = np.histogram(x, 170, (110, 170))
     assert fs.bump_hunt(data, "exponential", width=0.3, **QUICK).statistic < CHANCE
+
+
+@pytest.mark.parametrize("peak", [(10_000, 900, 102, 1.5), (1000, 5000, 125, 4)])
+def test_extra_terms_do_not_swallow_a_gross_peak(peak, rng):
+    background, signal, position, width = peak
+    x = np.append(
+        100 + stats.truncexpon(1.5, scale=40).rvs(background, random_state=rng),
+        rng.normal(position, width, signal),
+    )
+    data = np.histogram(x, 240, (100, 160))
+    with pytest.raises(fs.InputError, match="cannot be told"):
+        fs.bump_hunt(data, "exponential", width=1.5, method=fs.Asymptotic(), rng=1)

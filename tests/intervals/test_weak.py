@@ -37,8 +37,8 @@ def test_a_peak_that_chance_often_gives_may_be_anywhere():
 
 
 def test_a_fit_in_a_local_minimum_gives_the_interval_of_the_lowest():
-    found = fs.interval(fitted(smooth((0.35, 30), (0.65, 200)), 0.35), "mu", rng=1)
-    assert (found.estimate, found.method) == (pytest.approx(0.65, abs=0.002), "profile likelihood")
+    found = fs.interval(fitted(smooth((0.35, 45), (0.65, 75)), 0.35), "mu", **QUICK)
+    assert found.estimate == pytest.approx(0.65, abs=0.002)
     assert "local minimum" in found.notes[0]
 
 

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from fivesigma.core.arrays import Array, Indices
-from fivesigma.core.bookkeeping import grouped_by_event, reason_to_leave_out, splitting_columns
+from fivesigma.core.bookkeeping import reason_to_leave_out, splitting_columns
 from fivesigma.core.conversion import as_column, column_keys, list_lengths
 from fivesigma.core.errors import InputError
+from fivesigma.core.event_numbers import grouped_by_event
 from fivesigma.core.names import JAGGED, LONE, count_name, find_name, listed, matched_names
 from fivesigma.core.pairing import left_out_notes
+from fivesigma.core.precision import is_same_number
 from fivesigma.core.rounding import MAX_DISCRETE_VALUES
 from fivesigma.core.sample import Sample, annotated
 
@@ -113,9 +115,8 @@ def _reason_to_be_blank(x: Array, y: Array) -> str | None:
         return "text that hardly repeats" if categories and len(categories.labels) == 1 else None
     if np.isnan(x[0]):
         return "always missing" if np.isnan(x).all() and np.isnan(y).all() else None
-    with np.errstate(over="ignore"):  # one sample may be in single precision
-        is_same = x[0] == y[0] or x[0] == np.float32(y[0]) or np.float32(x[0]) == y[0]
-    return "constant" if is_same and all(np.all(z == z[0]) for z in (x, y)) else None
+    is_constant = is_same_number(x[0], y[0]) and all(np.all(z == z[0]) for z in (x, y))
+    return "constant" if is_constant else None
 
 
 def _reason_to_be_a_twin(

@@ -12,6 +12,7 @@ from fivesigma.comparing.comparison import Comparison, Variable
 from fivesigma.comparing.mapping import map_of
 from fivesigma.comparing.variables import tested_variable
 from fivesigma.core.arrays import Array
+from fivesigma.core.conversion import event_numbers
 from fivesigma.core.errors import InputError
 from fivesigma.core.names import unmatched_names
 from fivesigma.core.pairing import (
@@ -23,6 +24,7 @@ from fivesigma.core.pairing import (
     matched_samples,
 )
 from fivesigma.core.result import Result
+from fivesigma.core.sample import Sample, annotated
 from fivesigma.core.seeds import RngLike, Seed
 from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.core.threads import threaded_map
@@ -88,8 +90,8 @@ def compare(
     )
     if asked is not None and len(set(asked)) < len(asked):
         raise InputError(f"a column is named twice in {asked}.")
-    a, b, unused = usable_tables(a, b, asked)
-    given = checked_sample(a, "a", keep_missing=True), checked_sample(b, "b", keep_missing=True)
+    *tables, unused = usable_tables(a, b, asked)
+    given = _checked(tables[0], a, "a"), _checked(tables[1], b, "b")
     if given[0].columns is None or given[1].columns is None:  # arrays are matched by position
         given = matched_samples(*given)
     first, second, left_out = chosen_columns(*given, asked)
@@ -151,6 +153,11 @@ def compare(
             **(joint or variables[0].result).settings,
         },
     )
+
+
+def _checked(table: Any, whole: Any, name: str) -> Sample:
+    sample = checked_sample(table, name, keep_missing=True)
+    return sample if table is whole else annotated(sample, event_numbers=event_numbers(whole))
 
 
 def _filled(column: Column) -> tuple[Array, Array]:

@@ -75,6 +75,7 @@ def _equal_population(points: Floats, count: int) -> Bins:
     """Cuts at quantiles, along each axis in turn. Equal values stay together."""
     cells = np.empty(points.shape[1], np.intp)
     axes = np.argsort(-_skewness(points), kind="stable")  # so the columns' order does not matter
+    is_short = 2 ** len(points) > count  # then each cut takes another axis, so that more get one
     bounds: list[Floats] = []
     whole = np.stack([points.min(axis=1), points.max(axis=1)], axis=1)
     pending = [(np.arange(points.shape[1]), count, 0, whole)]
@@ -97,7 +98,7 @@ def _equal_population(points: Floats, count: int) -> Bins:
         below = int(np.clip(round(wanted * (1 - upper.mean())), 1, wanted - 1))
         boxes = box.copy(), box.copy()
         boxes[0][axis, 1] = boxes[1][axis, 0] = edge
-        pending.append((rows[upper], wanted - below, turn + 1, boxes[1]))
+        pending.append((rows[upper], wanted - below, turn + (below if is_short else 1), boxes[1]))
         pending.append((rows[~upper], below, turn + 1, boxes[0]))
     return Bins(cells, np.array(bounds), (len(bounds),))
 

@@ -3,17 +3,16 @@
 import numpy as np
 
 from fivesigma.core.arrays import Array
-from fivesigma.core.names import find_name, is_bookkeeping, is_event_number, is_run_number
+from fivesigma.core.names import find_name, is_bookkeeping
 from fivesigma.core.rounding import MAX_DISCRETE_VALUES
-from fivesigma.core.sample import Sample, annotated
+from fivesigma.core.sample import Sample
 
 _COUNTER_ROWS = 20
 # Whole numbers are a counter if none is repeated where chance would repeat this many.
 _MISSING_TIES = 9
 # With different cuts, a sign that tells the samples apart this well is the cut in another form.
 _FOLLOWS_THE_CUT = 0.9
-_GLANCED_EVENTS = 20_000
-_RELATED = 4.0  # standard deviations of a correlation
+_GLANCED_EVENTS, _SIGN_CHANGES = 5000, 6
 
 
 def splitting_columns(a: Sample, b: Sample) -> set[str]:
@@ -42,6 +41,8 @@ def reason_to_leave_out(
         )
         if is_copy or sample.weighted_by.get(find_name(name, sample.weighted_by) or ""):
             return "used for weights or groups"
+        if _sets_the_sign(values, sample):
+            return "it decides the weights' sign"
     if is_bookkeeping(name) or _are_counters(x, y):
         return "run or event numbers"
     if not all(map(is_bookkeeping, splitting)) and _is_opposite_sign(x, y, a, b):
@@ -72,49 +73,16 @@ def _is_opposite_sign(x: Array, y: Array, a: Sample, b: Sample) -> bool:
     return bool(abs(a.shares @ (x > 0) - b.shares @ (y > 0)) > _FOLLOWS_THE_CUT)
 
 
-def grouped_by_event(a: Sample, b: Sample) -> tuple[Sample, Sample]:
-    """Rows that share their run and event numbers as one group, unless there are groups already."""
-    first, second = a.table, b.table
-    shared = [name for name in a.names if find_name(name, b.names)]
-    if a.groups is not None or b.groups is not None or not any(map(is_event_number, shared)):
-        return a, b
-    names = [name for name in shared if is_event_number(name) or is_run_number(name)]
-    ids = np.zeros(len(a) + len(b), np.intp)
-    for name in names:
-        pooled = np.concatenate([first[name], second[str(find_name(name, second))]])
-        if not np.isfinite(pooled).all() or np.any(pooled % 1):
-            return a, b
-        values, codes = np.unique(pooled, return_inverse=True)
-        ids = np.unique(ids * len(values) + codes, return_inverse=True)[1]
-    if not _are_related(a, b, ids):  # two productions may number their events alike
-        ids[len(a) :] += len(ids)
-    sides = np.split(ids, [len(a)])
-    events = [np.count_nonzero(np.bincount(side)) for side in sides]
-    if np.bincount(ids).max() == 1 or min(events) <= MAX_DISCRETE_VALUES:
-        return a, b
-    note = f"Rows with the same {', '.join(names)} were taken as one group."
-    return annotated(a, groups=sides[0], notes=(*a.notes, note)), annotated(b, groups=sides[1])
-
-
-def _are_related(a: Sample, b: Sample, ids: Array) -> bool:
-    """Whether rows of one number in the two samples are correlated, as two muons of a decay are."""
-    _, *rows = np.intersect1d(ids[: len(a)], ids[len(a) :], return_indices=True)
-    if len(rows[0]) < _COUNTER_ROWS:
+def _sets_the_sign(values: Array, sample: Sample) -> bool:
+    """As the mass does of sWeights. With them it has negative ranges, and so no distribution."""
+    if sample.weights is None or values.dtype.kind != "f":
         return False
-    step, second = len(rows[0]) // _GLANCED_EVENTS + 1, b.table
-    for name, column in zip(a.names, a.with_missing.T, strict=True):
-        match = find_name(name, b.names)
-        if match is None or is_bookkeeping(name):
-            continue
-        x, y = (
-            _centred_ranks(column[rows[0][::step]]),
-            _centred_ranks(second[match][rows[1][::step]]),
-        )
-        if len(x) * (x @ y) ** 2 > _RELATED**2 * (x @ x) * (y @ y):
-            return True
-    return False
-
-
-def _centred_ranks(values: Array) -> Array:
-    ranks = np.unique(values, return_inverse=True)[1]
-    return np.asarray(ranks - ranks.mean())
+    step = len(values) // _GLANCED_EVENTS + 1
+    is_negative = np.asarray(sample.weights)[::step] < 0
+    if min(is_negative.sum(), (~is_negative).sum()) < _COUNTER_ROWS:
+        return False
+    glanced = values[::step]
+    # Both orders of the ties, so that the order of the rows tells nothing.
+    orders = (np.lexsort((key, glanced)) for key in (is_negative, ~is_negative))
+    is_varied = len(np.unique(glanced)) > MAX_DISCRETE_VALUES
+    return is_varied and all(np.diff(is_negative[k]).sum() <= _SIGN_CHANGES for k in orders)

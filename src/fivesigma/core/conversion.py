@@ -10,6 +10,7 @@ import numpy as np
 
 from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.errors import InputError
+from fivesigma.core.names import number_names
 
 _DECIMAL = re.compile(r"\s*[-+]?\d*[.,]\d|\s*[-+]?\d+\s*$")
 # How None, NaN and pandas' NA come out as text.
@@ -82,6 +83,18 @@ def list_lengths(data: Any) -> Array | None:
     if not all(isinstance(item, list | tuple | np.ndarray | None) for item in items):
         return None
     return np.array([np.nan if item is None else len(item) for item in items])
+
+
+def event_numbers(events: Any) -> dict[str, Floats]:
+    """A table's run and event numbers, also those in a pandas index."""
+    levels = events.index.names if hasattr(events, "iloc") else ()
+    found = {str(n): events.index.get_level_values(n) for n in number_names(levels)}
+    found |= {str(key): events[key] for key in number_names(column_keys(events) or ())}
+    try:
+        numbers = {name: as_numbers(column, name) for name, column in found.items()}
+    except InputError:
+        return {}
+    return numbers if all(column.ndim == 1 for column in numbers.values()) else {}
 
 
 def check_aligned(*tables: Any) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from typing import Any
 
 from fivesigma.core.errors import InputError
 
@@ -38,6 +39,12 @@ def is_run_number(name: str) -> bool:
 def is_bookkeeping(name: str) -> bool:
     """Whether it is a run number, an event number or an index."""
     return is_event_number(name) or is_run_number(name) or bool(_INDEX.fullmatch(name.strip()))
+
+
+def number_names(names: Collection[Any]) -> list[Any]:
+    """Those that together identify an event, if any do."""
+    found = [name for name in names if is_event_number(str(name)) or is_run_number(str(name))]
+    return found if any(is_event_number(str(name)) for name in found) else []
 
 
 def count_name(name: str) -> str:

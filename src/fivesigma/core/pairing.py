@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fivesigma.core.bookkeeping import grouped_by_event, reason_to_leave_out, splitting_columns
+from fivesigma.core.bookkeeping import reason_to_leave_out, splitting_columns
 from fivesigma.core.errors import InputError
+from fivesigma.core.event_numbers import grouped_by_event
 from fivesigma.core.names import find_name, listed
-from fivesigma.core.precision import check_divided, same_precision
+from fivesigma.core.precision import check_divided, is_same_number, same_precision
 from fivesigma.core.repeats import check_copies, with_repeats_grouped
 from fivesigma.core.sample import Sample, annotated
 from fivesigma.core.threads import threaded_map
@@ -116,7 +117,7 @@ def _check_labels(a: Sample, b: Sample) -> None:
     for name, x, y in zip(a.columns or (), a.values.T, b.values.T, strict=False):
         if (
             len(a.names) > 1
-            and x[0] != y[0]
+            and not is_same_number(x[0], y[0])
             and all(z[0] == z[-1] and not np.ptp(z) for z in (x, y))
         ):
             raise InputError(

@@ -13,6 +13,8 @@ from fivesigma.core.rounding import MAX_DISCRETE_VALUES, Grid, glance, is_spike
 
 # With fewer events than this beside an edge, half a step does not matter.
 _EDGE_EVENTS = 10
+# A value is tied with this many events. Its digits may move it by this share of the spread.
+_TIED, _NEAR, _SINGLE = 5, 0.01, 1.2e-7
 # The share of a sample that a step at an edge may hide, and the standard deviations that show it.
 _LARGEST_DIVIDED, _CLEAR = 0.15, 5.0
 
@@ -28,11 +30,17 @@ def same_precision(x: Floats, y: Floats) -> Matched:
     if not (np.isfinite(x).all() and np.isfinite(y).all()):
         return _around_missing(x, y)
     x, y = _in_single_precision(x, y)
-    if (rounded := _rounded_like(x, y)) is not None:
-        return Matched(x, rounded, _divided_steps(x, rounded))
-    if (rounded := _rounded_like(y, x)) is not None:
-        return Matched(rounded, y, _divided_steps(y, rounded))
-    return Matched(x, y, np.zeros(0))
+    if (pair := _rounded_like(x, y)) is not None:
+        return Matched(pair[0], pair[1], _divided_steps(*pair))
+    if (pair := _rounded_like(y, x)) is not None:
+        return Matched(pair[1], pair[0], _divided_steps(*pair))
+    x = _with_digits_of(x, y)
+    return Matched(x, _with_digits_of(y, x), np.zeros(0))
+
+
+def is_same_number(x: float, y: float) -> bool:
+    """But for the digits that were stored."""
+    return x == y or bool(is_shortened(np.array([x, y]), np.array([y, x])).any())
 
 
 def check_divided(name: str, matched: Matched) -> None:
@@ -64,13 +72,44 @@ def _around_missing(x: Floats, y: Floats) -> Matched:
     return Matched(columns[0], columns[1], matched.divided)
 
 
-def _rounded_like(coarse: Floats, fine: Floats) -> Floats | None:
+def is_shortened(short: Floats, long: Floats, spread: float = 0.0) -> Array:
+    """Whether each is the other with fewer digits, and next to it beside a column's `spread`."""
+    with np.errstate(all="ignore"):
+        gaps = np.abs(short - long)
+        multiples = short / 10.0 ** np.ceil(np.log10(2 * gaps))
+        is_round = np.abs(multiples - np.rint(multiples)) < 1e-3
+        is_round &= long % 1 != 0  # 2020 is not short for 2021
+    is_near = gaps <= (_NEAR * spread or _NEAR / 10 * np.abs(long))
+    return np.asarray(is_near & (is_round | (gaps <= _SINGLE * np.abs(long))))
+
+
+def _with_digits_of(fine: Floats, coarse: Floats) -> Floats:
+    """For a few values on no grid, such as masses or ratios, that the other has shortened."""
+    values, counts = np.unique(glance(fine), return_counts=True)
+    values, counts = values[counts >= _TIED], counts[counts >= _TIED]
+    if not len(values) or np.isin(values, glance(coarse)).all():
+        return fine
+    known = np.unique(coarse)
+    spread = float(np.ptp(np.quantile(glance(fine), [0.16, 0.84]))) / 2
+
+    def shortened(x: Floats) -> Floats:
+        nearest = known[np.searchsorted(known[:-1] / 2 + known[1:] / 2, x)]
+        return np.where(is_shortened(nearest, x, spread), nearest, x)
+
+    absent, moved = counts[~np.isin(values, known)], counts[shortened(values) != values]
+    is_tied = 2 * len(known) < len(coarse)
+    return shortened(fine) if is_tied and moved.sum() > 0.8 * absent.sum() else fine
+
+
+def _rounded_like(coarse: Floats, fine: Floats) -> tuple[Floats, Floats] | None:
     if not _ties_differ(coarse, fine) or (grid := Grid.of(coarse)) is None:
         return None
     others, own = glance(fine), Grid.of(fine)
     inside = others[(others > grid.values[0]) & (others < grid.values[-1])]
     inside = inside[~np.isin(inside, grid.values[is_spike(grid.counts)])]
-    if len(grid.values) <= MAX_DISCRETE_VALUES or len(inside) < 20:
+    decimals = -np.log10(np.median(grid.steps))
+    is_decimal = decimals > 0.5 and abs(decimals - round(decimals)) < 1e-3
+    if (len(grid.values) <= MAX_DISCRETE_VALUES and not is_decimal) or len(inside) < 20:
         return None
     nearest = grid.rounded(inside)
     steps = np.diff(grid.cells(nearest), axis=0)[0]
@@ -80,7 +119,7 @@ def _rounded_like(coarse: Floats, fine: Floats) -> Floats | None:
             return None
     if np.mean(np.abs(nearest - inside) > 0.05 * steps) < 0.2:
         return None
-    return grid.rounded(fine if own is None else own.spread(fine))
+    return grid.own(coarse), grid.rounded(fine if own is None else own.spread(fine))
 
 
 def _skips_values(steps: Floats, own_steps: Floats, own: Grid) -> bool:
@@ -131,7 +170,7 @@ def _ties_differ(first: Floats, second: Floats) -> bool:
     values, counts = np.unique(glance(first), return_counts=True)
     # The commonest may be a sentinel, or a spike that both samples share.
     counts[np.argsort(counts)[-2:]] = 0
-    if not (pairs := float(counts @ (counts - 1))) or 2 * len(values) < MAX_DISCRETE_VALUES:
+    if not (pairs := float(counts @ (counts - 1))) or len(values) < _TIED:
         return False
     others = glance(second)
     slots = np.searchsorted(values, others).clip(0, len(values) - 1)

@@ -14,6 +14,7 @@ from scipy import special
 
 from fivesigma.core.arrays import Array, Floats, Indices
 from fivesigma.core.errors import InputError
+from fivesigma.core.event_numbers import with_related_rows_grouped
 from fivesigma.core.rounding import MAX_DISCRETE_VALUES, distinct_values
 from fivesigma.core.sample import Sample, annotated, effective_size
 
@@ -24,7 +25,7 @@ _UNLIKELY = 1e-3
 _SENTINELS, _SENTINEL_EVENTS = 4, 10
 # So may this share of the values, if they are that many times as common as all the others.
 _STUCK_SHARE, _STUCK_GAP = 0.05, 10
-# More rows than this to a value make it a constant of a run, not of an event.
+# More rows to a value than this, or than there are values, make it a constant of a run.
 _LARGEST_EVENT = 200
 _DOMINATED = 0.1  # the effective share of the groups
 _MOST_SIDES = 32
@@ -54,6 +55,8 @@ def with_repeats_grouped(sample: Sample, other: Sample | None = None, side: int 
     """
     if sample.groups is not None or len(sample) <= MAX_DISCRETE_VALUES or not sample.names:
         return sample
+    if other is None and (numbered := with_related_rows_grouped(sample)) is not sample:
+        return numbered
     candidates = _candidates(sample.with_missing, other is not None or len(sample.names) == 1)
     for ties in sorted(candidates, key=lambda ties: -ties.pairs):
         if other is not None and ties.pairs <= _COLUMN_EXCESS * _shared(ties, other, len(sample)):
@@ -103,9 +106,9 @@ def _is_dominated(sizes: Floats) -> bool:
 def _candidates(values: Floats, by_column: bool) -> Iterator[_Ties]:
     columns = [_of_column(values, index) for index in range(values.shape[1])]
     for ties, _ in columns if by_column else ():
-        is_event = len(ties.counts) > _SENTINELS and (
-            len(columns) == 1 or np.median(ties.counts) <= _LARGEST_EVENT
-        )
+        events = len(values) - ties.counts.sum() + len(ties.counts)
+        most = events if len(columns) == 1 else min(events, _LARGEST_EVENT)
+        is_event = len(ties.counts) > _SENTINELS and np.median(ties.counts) <= most
         if is_event and _is_excess(ties, _COLUMN_EXCESS):
             yield ties
     if len(columns) > 1 and all(len(ties.counts) or has_sentinel for ties, has_sentinel in columns):
@@ -129,7 +132,9 @@ def _of_column(values: Floats, index: int) -> tuple[_Ties, bool]:
         return _Ties(index, distinct[:0], counts[:0], 0.0), is_discrete
     is_sentinel = _is_sentinel(counts)
     counts = np.where(is_sentinel, 1, counts)
-    ties = _Ties(index, distinct[counts > 1], counts[counts > 1], _on_a_grid(distinct, counts))
+    tied = distinct[counts > 1], counts[counts > 1]
+    # Only part of a column may be rounded, so the tied values are looked at alone too.
+    ties = _Ties(index, *tied, max(_on_a_grid(distinct, counts), _on_a_grid(*tied)))
     return ties, has_missing or bool(is_sentinel.any())
 
 
@@ -145,6 +150,8 @@ def _on_a_grid(distinct: Floats, counts: Indices) -> float:
     with np.errstate(all="ignore"):
         gaps = np.diff(distinct)
         unevenness = np.abs(gaps[1:] / gaps[:-1] - 1)
+    if len(unevenness) > MAX_DISCRETE_VALUES and np.mean(unevenness < 0.01) > 0.5:
+        return float(counts @ (counts - 1.0)) / 2
     copies = counts[1:] - 1.0
     where_full = (copies[1:] * copies[:-1]) @ (unevenness < 0.2) / 2
     # Each tie on a sparse grid comes with a pair of equal gaps. Half a per cent are so anyway.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fivesigma.core.arrays import Array, Floats, Indices
+from fivesigma.core.lattices import coarser_part
 
 # A column with no more distinct values than this is discrete, which is no accident of storage.
 MAX_DISCRETE_VALUES = 20
@@ -42,6 +43,7 @@ class Grid:
     values: Floats
     counts: Indices
     steps: Floats  # one more than the values
+    is_mixed: bool = False  # the column has finer values too, which `own` rounds
 
     @classmethod
     def of(cls, column: Floats) -> "Grid | None":
@@ -49,6 +51,8 @@ class Grid:
         if len(seen) - len(np.unique(seen)) < _FEWEST_TIES:
             return None
         values, counts = np.unique(column, return_counts=True)
+        if (is_coarse := coarser_part(values, counts)) is not None:
+            values, counts = values[is_coarse], counts[is_coarse]
         if len(values) <= _FEWEST_STEPS:
             return None
         with np.errstate(over="ignore", invalid="ignore"):
@@ -64,14 +68,21 @@ class Grid:
         # Among sparse events, or beside a sentinel, a wide gap is no wide step.
         is_step = (counts[1:] + counts[:-1] > 4) & (coarse / 11 < fine)
         steps = np.where(is_step, coarse, fine)
-        return cls(values, counts, np.pad(steps, 1, mode="edge"))
+        return cls(values, counts, np.pad(steps, 1, mode="edge"), is_coarse is not None)
+
+    def own(self, column: Floats) -> Floats:
+        """The column on its steps. Values midway between two go up and down in turn."""
+        if not self.is_mixed:
+            return column
+        nudges = np.resize([1e-3, -1e-3], len(column)) * self.steps.min()
+        return self.rounded(column + nudges)
 
     def _nearest(self, x: Floats) -> Indices:
         return np.searchsorted(self.values[:-1] / 2 + self.values[1:] / 2, x)
 
     def cells(self, x: Floats) -> tuple[Floats, Floats]:
         """What each of the column's own values stands for."""
-        slots = self._nearest(x)
+        slots = self._nearest(x := self.own(x))
         return x - self.steps[slots] / 2, x + self.steps[slots + 1] / 2
 
     def spread(self, x: Floats) -> Floats:

@@ -16,6 +16,7 @@ from fivesigma.core.conversion import (
     check_aligned,
     check_names,
     column_keys,
+    event_numbers,
     on_host,
 )
 from fivesigma.core.errors import InputError
@@ -60,6 +61,7 @@ class Sample:
     text: Mapping[str, Array]
     cut: Conditions
     weighted_by: WeightColumns
+    event_numbers: Mapping[str, Floats]  # and run numbers, whether or not they are columns
     notes: tuple[str, ...] = ()  # on what was done to make it comparable with another
     is_chosen: bool = False  # its columns were named, so none is left out as bookkeeping
     fault: str | None = None  # why only `compare` takes it
@@ -79,6 +81,7 @@ class Sample:
         cut: Conditions = {}
         weighted_by: WeightColumns = {}
         check_aligned(events, weights, groups)
+        numbers = events.event_numbers if isinstance(events, Sample) else event_numbers(events)
         columns = [columns] if isinstance(columns, str) else columns
         if columns is not None or isinstance(weights, str) or isinstance(groups, str):
             events, columns, weights, groups = _by_name(events, columns, weights, groups)
@@ -125,6 +128,9 @@ class Sample:
             object.__setattr__(self, "weights", with_nuisances(self.weights, tuple(kept)))
         object.__setattr__(self, "columns", names)
         object.__setattr__(self, "text", {n: _read_only(t, keep) for n, t in text.items()})
+        numbers = numbers or event_numbers(dict(zip(names or (), values.T, strict=False)))
+        numbers = {n: _read_only(x, keep) for n, x in numbers.items() if len(x) == len(values)}
+        object.__setattr__(self, "event_numbers", numbers)
         with_history(self, dropped, cut, weighted_by)
 
     def __len__(self) -> int:
@@ -189,7 +195,10 @@ class Sample:
             groups=None if self.groups is None else self.groups[kept],
             keep_missing=self.fault is not None,
         )
-        chosen = annotated(chosen, notes=self.notes, is_chosen=self.is_chosen)
+        numbers = {name: values[kept] for name, values in self.event_numbers.items()}
+        chosen = annotated(
+            chosen, notes=self.notes, is_chosen=self.is_chosen, event_numbers=numbers
+        )
         return with_history(chosen, self.dropped, self.cut, self.weighted_by)
 
     def __repr__(self) -> str:

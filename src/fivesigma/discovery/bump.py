@@ -193,7 +193,7 @@ def _to_fit(events: Sample, peaks: Peaks) -> Sample | tuple[Indices, Floats]:
         values = grid.rounded(edges)
         ends, slack = np.sort(np.append(*grid.cells(values))), 0.01 * (edges[1] - edges[0])
         ends = ends[(ends >= edges[0] - 1e-4 * slack) & (ends <= edges[-1] + 1e-4 * slack)]
-        return np.histogram(x, ends[np.append(True, np.diff(ends) > slack)])
+        return np.histogram(grid.own(x), ends[np.append(True, np.diff(ends) > slack)])
     if len(x) > _EVENTS_PER_BIN * len(edges):
         return np.histogram(x, len(edges) - 1, (edges[0], edges[-1]))
     return Sample(np.sort(x))

@@ -24,6 +24,8 @@ _TRIED_TERMS = 3
 _CHANCE, _SLIGHT = 4.0, 0.03
 # The q at which another peak is real.
 _ANOTHER = 20.0
+# A peak is gone if this share of its q is left.
+_SWALLOWED = 0.1
 # A dip counts within these widths of a peak of this σ, if it has this σ and half the peak's.
 _DIP_WIDTHS, _CLAIMED, _DIP = 5.0, 4.0, 3.0
 
@@ -92,6 +94,19 @@ class Search:
             changes = self._changes(tried, self._others[0])[0]
         return bool(np.all(changes <= _CHANCE + _SLIGHT * self.q))
 
+    def check_not_swallowed(self, plain: "Search") -> None:
+        """Many terms can imitate a real peak at an end of the range, or a wider one."""
+        gain = plain.q + plain._deviance() - self._deviance()
+        if plain.q > max(_ANOTHER, gain / 2, self.q / _SWALLOWED) and self.n_terms > _TRIED_TERMS:
+            raise InputError(
+                f"a peak near {self.peaks.positions.flat[plain.best]:.6g} explains most of what "
+                f"{self.n_terms} more background parameters do, so it cannot be told from a wrong "
+                "shape. Widen the range if it is at an end, or try larger widths."
+            )
+
+    def _deviance(self) -> float:
+        return float(np.sum(deviance_roots(self.spectra.counts, self._roots**2) ** 2))
+
     def check_dips(self) -> None:
         """A step or a gap leaves a dip, which is as significant as the peak beside it."""
         positions, width = self.peaks.positions.ravel(), self.peaks.widths.flat[self.best]
@@ -127,6 +142,7 @@ def surviving_search(plain: Search, null: Fit, count: int | None) -> Search:
             continue
         has_survived = search.survives(terms)
         if has_survived and (had_survived or number == most):
+            search.check_not_swallowed(plain)
             search.check_dips()
             return search
     raise _undecided(f"the best peak has not settled after {most} more parameters")

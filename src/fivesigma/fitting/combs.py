@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fivesigma.core.arrays import Array, Floats
+from fivesigma.core.lattices import usual_steps
 from fivesigma.core.rounding import Grid
 from fivesigma.fitting.costs import Binned, differences
 from fivesigma.fitting.data import Counts
@@ -162,7 +163,7 @@ class _Axis:
 
         pulls, found = rough(self.counts), []
         ndf = max((self.expected / (self.expected + 1)).sum() - basis.shape[1], 1)
-        for step in _steps(width):
+        for step in usual_steps(_FINEST * width, _COARSEST * width):
             tried = self._true_edges(step)
             tried = tried[((np.diff(tried) > 0) | (self.counts == 0)).all(axis=1)]
             if not len(tried):
@@ -219,14 +220,6 @@ def _is_as_sharp(pulls: Floats, teeth: Floats, noise: float) -> bool:
     seen, sharp = (x - savgol_filter(x, min(_NEIGHBOURS, len(x)), 1) for x in (pulls, teeth))
     size = np.linalg.norm(sharp)
     return bool(seen @ sharp / size > max((1 - _SLACK) * size - _MISMATCH * noise, size / 2))
-
-
-def _steps(width: float) -> list[float]:
-    low, high = _FINEST * width, _COARSEST * width
-    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)))
-    steps = {float(f"{digits}e{k}") for k in decades for digits in (1, 2, 2.5, 5)}
-    steps |= {2.0**k for k in range(math.floor(math.log2(low)), math.ceil(math.log2(high)))}
-    return sorted(step for step in steps if low <= step <= high)
 
 
 def _going_up(edges: Floats, multiples: Floats, step: float) -> Iterator[Array]:

@@ -29,6 +29,7 @@ from fivesigma.fitting.rounding import (
     Grids,
     RoundedRates,
     coarse_grids,
+    on_steps,
     rounding_notes,
     with_cut_edges,
 )
@@ -129,8 +130,11 @@ def _solver(values: dict[str, float], ranges: Ranges, held: list[str]) -> _Solve
 
 def _of_events(model: Model, sample: Sample, bins: BinsLike | None, solve: _Solver) -> Fit:
     """Where a cut fell among rounded values is judged with a fitted model, so it may refit."""
-    counts = None if bins is None else binned(sample, bins, model.domain)
-    if not any(grids := coarse_grids(sample, model.domain)):
+    grids, counts = coarse_grids(sample, model.domain), None
+    if bins is not None:
+        stepped = on_steps(sample.values, grids).clip(*model.domain.limits.T)
+        counts = binned(annotated(sample, with_missing=stepped), bins, model.domain)
+    if not any(grids):
         if counts is not None:
             return solve(binned_cost(model, on_integers(counts, model, True)), model.theta)
         return solve(_unbinned_cost(model, sample, grids), model.theta)

@@ -34,6 +34,14 @@ def coarse_grids(sample: Sample, domain: Box) -> Grids:
     return grids
 
 
+def on_steps(points: Floats, grids: Grids) -> Floats:
+    """With any finer values rounded like the rest of their column."""
+    if not any(grid and grid.is_mixed for grid in grids):
+        return points
+    pairs = zip(grids, points.T, strict=True)
+    return np.column_stack([x if grid is None else grid.own(x) for grid, x in pairs])
+
+
 def with_cut_edges(model: Model, sample: Sample, grids: Grids) -> Model:
     """With each edge of the domain where the true values were cut.
 
@@ -42,7 +50,7 @@ def with_cut_edges(model: Model, sample: Sample, grids: Grids) -> Model:
     """
     if type(model.domain) not in (Box, Region):
         return model
-    limits = model.domain.limits.copy()
+    limits, points = model.domain.limits.copy(), on_steps(sample.values, grids)
     weights = np.ones(len(sample)) if sample.weights is None else np.asarray(sample.weights)
     weights = weights * (weights.sum() / (weights @ weights))
     for (axis, grid), (side, inwards) in itertools.product(enumerate(grids), ((0, 1), (1, -1))):
@@ -50,7 +58,7 @@ def with_cut_edges(model: Model, sample: Sample, grids: Grids) -> Model:
             continue
         value = grid.rounded(np.array([edge]))
         outer, inner = (float(end[0]) for end in grid.cells(value)[::inwards])
-        step, x = inner - outer, (sample.values[:, axis] - inner) / (inner - outer)
+        step, x = inner - outer, (points[:, axis] - inner) / (inner - outer)
         if not 0.01 < (inner - edge) / step < 0.99:
             continue
         counts = weights[x < 0].sum(), weights[(x > 0) & (x < 1)].sum()
@@ -95,6 +103,7 @@ class RoundedRates(EventRates):
 
     def __init__(self, model: Model, points: Floats, grids: Grids) -> None:
         self.points, self.grids = points, grids
+        points = on_steps(points, grids)
         if len(grids) == 1:
             distinct, slots = np.unique(points[:, 0], return_inverse=True)
         else:

@@ -14,7 +14,7 @@ from fivesigma.fitting.domains import Integers
 from fivesigma.fitting.fitter import cost_of
 from fivesigma.fitting.model import Model
 from fivesigma.fitting.result import Fit, checked_fit
-from fivesigma.fitting.rounding import likeliest, rounding_notes, with_cut_edges
+from fivesigma.fitting.rounding import likeliest, on_steps, rounding_notes, with_cut_edges
 from fivesigma.fitting.solving import solved
 
 _MOST_MOVES = 40
@@ -44,7 +44,7 @@ def unrounded(
     pairs = zip(grids, sample.values.T, strict=True)
     low, high = np.stack([(x, x) if grid is None else grid.cells(x) for grid, x in pairs], axis=-1)
     spread = _by_quantiles if len(grids) == 1 else _by_moves
-    moved = _moved(sample, spread(sample.values, low, high, model, rng))
+    moved = _moved(sample, spread(on_steps(sample.values, grids), low, high, model, rng))
     is_same_domain = np.array_equal(limits, model.domain.limits)
     if fit is not None and not (is_same_domain and isinstance(fit.problem.cost, Binned)):
         fit = checked_fit(solved(replace(fit.problem, cost=cost_of(model, moved)), fit.theta))

@@ -10,7 +10,7 @@ import numpy as np
 from fivesigma.core.arrays import Array
 from fivesigma.core.errors import InputError
 from fivesigma.core.memory import check_memory
-from fivesigma.core.names import find_name, listed
+from fivesigma.core.names import find_name, listed, number_names
 from fivesigma.core.progress import progress
 from fivesigma.core.sample import Conditions, Sample, WeightColumns, annotated, with_history
 from fivesigma.io.expressions import Expression, is_text
@@ -33,14 +33,18 @@ class Columns:
     weighted_by: WeightColumns
     origin: str  # the files, for messages
     unread: Sequence[str]  # the jagged columns, if none were named
+    numbers: Mapping[str, Array]  # of runs and events, if other columns were named
 
     def sample(self, drop_nonfinite: bool = False, keep_missing: bool = False) -> Sample:
         is_plain = not self.has_names and not any(map(is_text, self.table.values()))
         try:
             sample = Sample(
-                np.stack(list(self.table.values())).T if is_plain else self.table,
+                np.stack(list(self.table.values())).T
+                if is_plain
+                else {**self.numbers, **self.table},
                 weights=self.weights,
                 groups=self.groups,
+                columns=list(self.table) if self.numbers else None,
                 drop_nonfinite=drop_nonfinite,
                 keep_missing=keep_missing,
             )
@@ -102,6 +106,7 @@ def read_columns(
     selection: Conditions = {}
     weighted_by: WeightColumns = {}
     unread: list[str] = []
+    numbered: list[dict[str, Array]] = []
     with progress("Reading", len(files)) as advance:
         for file in files:
             with file.opened() as source:
@@ -112,9 +117,11 @@ def read_columns(
                     unread = [name for name, kind in source.kinds.items() if kind == "list"]
                 elif columns is None:
                     _check_no_others(_flat_columns(source, extras), wanted, files[0])
-                outputs = [*wanted, *extras[len(ids) :], *ids]
+                numbers = [] if columns is None or ids else number_columns(source)
+                outputs = [*numbers, *wanted, *extras[len(ids) :], *ids]
                 for arrays, count, fraction in selected_chunks(source, outputs, cut):
-                    parts.append(arrays)
+                    numbered.append(dict(zip(numbers, arrays, strict=False)))
+                    parts.append(arrays[len(numbers) :])
                     total += count
                     advance(fraction)
                     kept, done = kept + len(arrays[0]), done + fraction * file.size
@@ -142,7 +149,17 @@ def read_columns(
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     one_id = _one_id(event_ids)
-    return Columns(table, weight, one_id, has_names, selection, weighted_by, where, unread)
+    known = {
+        name: as_variable(joined([part[name] for part in numbered]))
+        for name in numbered[0]
+        if all(name in part for part in numbered)
+    }
+    return Columns(table, weight, one_id, has_names, selection, weighted_by, where, unread, known)
+
+
+def number_columns(source: Source) -> list[str]:
+    """They are read unasked, since they show which rows are not independent."""
+    return number_names([name for name, kind in source.kinds.items() if kind == "number"])
 
 
 def _check_no_others(names: list[str], wanted: list[str], first: File) -> None:

@@ -132,8 +132,8 @@ def _from_densities(
     def densities(at: Floats) -> Floats:
         return np.array([each.density(at) for each in sources])
 
-    if domain is None and not checked:
-        _check_range(points, sources, densities)
+    if domain is None or any(each.sample for each in checks):
+        _check_range(points, checks, densities)
     if ratio is None:
         rows = slice(None, None, len(points) // _FITTED_EVENTS + 1)
         amounts = fitted_amounts(
@@ -155,13 +155,20 @@ def _from_densities(
     return weights, (Nuisance(uuid.uuid4().hex, slopes, np.zeros_like(slopes), np.diag(variances)),)
 
 
+def _share_outside(source: Population, low: float, high: float) -> float:
+    if source.model is not None:
+        return float(source.model.cdf([low])[0] + source.model.sf([high])[0])
+    points, shares = source.weighted_points
+    return float(shares @ ((points < low) | (points > high))[:, 0])
+
+
 def _check_range(points: Floats, sources: list[Population], densities: Densities) -> None:
     """Events from a window, with densities that go on beyond it, would give biased weights."""
-    models = [each.model for each in sources if each.model and each.dimensions == 1]
-    if len(models) < len(sources) or len(points) < _OUTSIDE_EVENTS:
+    is_known = all(each.dimensions == 1 and (each.model or each.sample) for each in sources)
+    if not is_known or len(points) < _OUTSIDE_EVENTS:
         return
     low, high = points.min(), points.max()
-    outside = np.array([model.cdf([low])[0] + model.sf([high])[0] for model in models])
+    outside = np.array([_share_outside(each, low, high) for each in sources])
     if outside.max() < (allowed := max(0.01, _OUTSIDE_EVENTS / len(points))):
         return
     with contextlib.suppress(FitError):
@@ -171,7 +178,8 @@ def _check_range(points: Floats, sources: list[Population], densities: Densities
         if surely @ outside > allowed:
             raise InputError(
                 f"the events span only {low:.6g} to {high:.6g}, and the densities go well beyond; "
-                "give the window that they were cut to, as domain=(low, high)."
+                "give the window that they were cut to, as domain=(low, high), and cut any control "
+                "sample to it."
             )
 
 

@@ -15,8 +15,8 @@ class DampedFiles(Files):
         vars(self).update(vars(files))
         self._given, self._damping, self.weights = files, damping, files.weights or "damping"
 
-    def pieces(self, index: int) -> Iterator[Sample | int]:
-        for piece in self._given.pieces(index):
+    def pieces(self, index: int, with_numbers: bool = False) -> Iterator[Sample | int]:
+        for piece in self._given.pieces(index, with_numbers):
             if isinstance(piece, int):
                 yield piece
             else:

@@ -3,7 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from fivesigma.core.errors import InputError
+from fivesigma.core.event_numbers import with_related_rows_grouped
+from fivesigma.core.pairing import paired_samples
+from fivesigma.core.precision import same_precision
 from fivesigma.core.repeats import with_repeats_grouped
 from fivesigma.core.result import Result
 from fivesigma.core.sample import Sample
@@ -18,6 +23,7 @@ from fivesigma.pairs.metric import (
     plain_scale,
 )
 from fivesigma.streaming.damping import DampedFiles, damping_of
+from fivesigma.streaming.extremes import detached_events
 from fivesigma.streaming.setup import set_up_stream
 from fivesigma.streaming.statistic import Streamed
 from fivesigma.streaming.sums import landmark_grams, lattice_grams
@@ -31,6 +37,7 @@ from fivesigma.twosample.strays import count_strays
 _FEWEST_EFFECTIVE = 20_000
 # One event may carry no more than this share of its sample's variance.
 _HEAVIEST = 1e-3
+_HARMLESS_ROUNDING = 0.005  # of the central 68%
 
 
 def stream_test(
@@ -55,10 +62,12 @@ def stream_test(
     seed, kernels = Seed.of(rng), given_kernels(kernel)
     with running_on(executor):
         surveys, parts = _surveyed(a, b, seed)
+        _check_unrelated(a, b)
         if max(each.count for each in surveys) <= KEPT_EVENTS:
             return energy_test(parts[0], parts[1], kernel=kernel, scale=scale, rng=seed)
         given, notes = surveys, tuple[str, ...]()
         _check_no_copies(parts)
+        _check_same_precision(parts)
         if (damping := damping_of(parts, surveys)) is not None:
             a, b, notes = DampedFiles(a, damping), DampedFiles(b, damping), (DAMPING_NOTE,)
             surveys, parts = _surveyed(a, b, seed)
@@ -79,8 +88,12 @@ def stream_test(
             Call(parts[0], parts[1], None, False, seed),
         )
         if kernels is None or notes:
-            strays = count_strays(call.a, call.b, lambda: call.design(None))
-            tail = min(tail, strays or tail, key=lambda each: each.log_pvalue)
+            alike = Call(*paired_samples(call.a, call.b), None, False, seed)
+            strays = count_strays(alike.a, alike.b, lambda: alike.design(None))
+            ends = detached_events(
+                [s.extremes for s in given], [s.weights for s in given], a.columns
+            )
+            tail = min(tail, strays or tail, ends or tail, key=lambda each: each.log_pvalue)
         settings: dict[str, Any] = {
             "kernel": kernels and [repr(each) for each in kernels],
             "scale": plain_scale(scale, a.columns),
@@ -107,12 +120,35 @@ def _surveyed(a: Files, b: Files, seed: Seed) -> tuple[tuple[Survey, Survey], li
     return surveys, parts
 
 
+def _check_unrelated(*sides: Files) -> None:
+    """A random part seldom has two rows of one event, so this looks at the first rows."""
+    for name, files in zip("ab", sides, strict=True):
+        head = next(files.pieces(0, with_numbers=True), 0)
+        if isinstance(head, Sample) and with_related_rows_grouped(head) is not head:
+            raise InputError(
+                f"sample {name} has like rows with one event number, which streaming cannot "
+                "group; cut to one row of each event, or use energy_test."
+            )
+
+
 def _check_no_copies(parts: list[Sample]) -> None:
     for side, name in enumerate("ab"):
         if with_repeats_grouped(parts[side], parts[1 - side]).groups is not None:
             raise InputError(
                 f"sample {name} has copies of some events, which streaming cannot group; look for "
                 "a file that is there twice, or use energy_test on a part."
+            )
+
+
+def _check_same_precision(parts: list[Sample]) -> None:
+    for name, x, y in zip(parts[0].names, *(part.values.T for part in parts), strict=True):
+        matched = same_precision(x, y)
+        moved = max(np.abs(matched.x - x).max(), np.abs(matched.y - y).max())
+        is_coarse = moved > _HARMLESS_ROUNDING * np.ptp(np.quantile(x, [0.16, 0.84])) > 0
+        if is_coarse or len(matched.divided):
+            raise InputError(
+                f"column {name!r} has fewer digits in one sample, which streaming cannot match; "
+                "round both, as in 'floor(10 * x + 0.5)', or use energy_test on a part."
             )
 
 

@@ -15,6 +15,7 @@ from fivesigma.core.seeds import Seed
 from fivesigma.core.spreading import has_executor, spread
 from fivesigma.core.threads import threaded_map
 from fivesigma.io.lazy import Files
+from fivesigma.streaming.extremes import Extremes
 
 Output = TypeVar("Output")
 
@@ -40,6 +41,7 @@ class Survey:
     scatter: Floats  # Σ(x − mean)², without weights
     weights: Floats  # Σw, Σw², and the largest |w|
     kept: Floats  # rows of a random key, the weight and the columns: those with the lowest keys
+    extremes: Extremes
 
     def __add__(self, other: "Survey") -> "Survey":
         count, step = self.count + other.count, other.mean - self.mean
@@ -51,6 +53,7 @@ class Survey:
             self.scatter + other.scatter + step**2 * self.count * share,
             np.append(self.weights[:2] + other.weights[:2], max(self.weights[2], other.weights[2])),
             kept[_lowest(kept[:, 0])],
+            self.extremes + other.extremes,
         )
 
     @property
@@ -67,7 +70,9 @@ def survey(files: Files, name: str, seed: Seed) -> Survey:
     zeros = np.zeros(len(files.columns))
 
     def nothing(dropped: int = 0) -> Survey:
-        return Survey(0, dropped, zeros, zeros, np.zeros(3), np.zeros((0, 2 + len(zeros))))
+        kept = np.zeros((0, 2 + len(zeros)))
+        extremes = Extremes.of(kept[:, 2:], kept[:, 1])
+        return Survey(0, dropped, zeros, zeros, np.zeros(3), kept, extremes)
 
     def of_file(index: int) -> Survey:
         rng = seed.numbered(f"survey {name}", index)
@@ -101,6 +106,7 @@ def _of_piece(piece: Sample, rng: np.random.Generator) -> Survey:
         scatter,
         sums,
         np.column_stack([keys[rows], weights[rows], values[rows]]),
+        Extremes.of(values, weights),
     )
 
 

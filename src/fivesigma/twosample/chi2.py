@@ -40,11 +40,11 @@ def chi2_test(
 ) -> Result:
     """The two-sample χ², for events in any dimension or for two histograms.
 
-    `bins` is a total number of equal-population bins, 10 by default; or, for each column, a number
-    of quantile bins or an array of edges. Histograms (hist, boost-histogram, uproot, numpy) bring
-    their own. Under- and overflow are bins too. Empty bins are dropped, and the null is resampled
-    where bins are sparse. The result has `ndf`, `pulls` and `bin_bounds`. Other options are those
-    of `energy_test`.
+    `bins` is a total number of equal-population bins, by default 10 or twice the columns; or, for
+    each column, a number of quantile bins or an array of edges. Histograms (hist, boost-histogram,
+    uproot, numpy) bring their own. Under- and overflow are bins too. Empty bins are dropped, and
+    the null is resampled where bins are sparse. The result has `ndf`, `pulls` and `bin_bounds`.
+    Other options are those of `energy_test`.
 
     >>> result = chi2_test([0] * 30 + [2] * 70, [0] * 50 + [2] * 50, bins=[0, 1, 2, 3], rng=1)
     >>> round(result.statistic, 3), result.ndf
@@ -91,7 +91,8 @@ def _test(
     call = Call.checked(a, b, method, exchangeable, rng)
     if bins is None:
         _check_not_counts(call.a, call.b)
-    return of_events(kind, call, _DEFAULT_BINS if bins is None else bins)
+    default = max(_DEFAULT_BINS, 2 * len(call.a.names))  # so that every column is cut
+    return of_events(kind, call, default if bins is None else bins)
 
 
 def of_events(kind: Kind, call: Call, bins: BinsLike) -> Result:

@@ -13,6 +13,8 @@ from fivesigma.core.sample import Sample
 
 Window = tuple[float, float]
 
+_END_EVENTS = 30  # which give the density at an end
+
 
 def subtract_sidebands(
     events: Any,
@@ -53,9 +55,24 @@ def subtract_sidebands(
     inside = (masses[:, None] >= windows[:, 0]) & (masses[:, None] < windows[:, 1])
     if not inside[:, 0].any():
         raise InputError(f"no event has a mass in signal={signal!r}; check the units.")
+    if factor is None:
+        _check_filled(windows, np.sort(masses))
     keep = np.asarray(inside.any(axis=1))
     weights = inside @ signs * (1.0 if sample.weights is None else sample.weights)
     return Sample(sample.select(columns, keep), weights=weights[keep])
+
+
+def _check_filled(windows: Floats, masses: Floats) -> None:
+    """A sideband that reaches past a cut predicts too little."""
+    if len(masses) <= _END_EVENTS:
+        return
+    gaps = masses[0] - windows.min(), windows.max() - masses[-1]
+    spans = masses[_END_EVENTS] - masses[0], masses[-1] - masses[-1 - _END_EVENTS]
+    if any(gap > 2 * span > 0 for gap, span in zip(gaps, spans, strict=True)):
+        raise InputError(
+            f"the events span only {masses[0]:.6g} to {masses[-1]:.6g}, and the windows reach "
+            "beyond that; narrow them to the cuts that the events passed."
+        )
 
 
 def _windows(signal: Window, sidebands: Sequence[Window]) -> Floats:
