@@ -49,6 +49,11 @@ def few_against_many(rng, spread, size=20, shift=0.0):
     return rng.normal(shift, 1, size), fs.Sample(rng.normal(size=3000), weights=weights)
 
 
+def rare_heavy(rng):
+    weights = np.append(np.ones(5000), np.full(30, 37.0))
+    return rng.normal(size=5000), fs.Sample(rng.normal(size=len(weights)), weights=weights)
+
+
 def few_against_a_trend(rng, width):
     return rng.normal(0, width, 20), weighted_to(width, rng, 3000)
 
@@ -193,6 +198,8 @@ NULLS = (
         AD,
         P(few_against_a_trend, width=1.3),
     ),
+    ("heavy events", "30 of 5,000 weigh 37 times as much", CHI2, rare_heavy),
+    ("heavy events", "the same", fs.largest_pull_test, rare_heavy),
     ("copies", "2% of rows twice, 6-D", ENERGY, copied),
     ("copies", "the same to 2 decimals, 3-D", fs.knn_test, P(copied, dimensions=3, decimals=2)),
     ("copies", "every row twice, 1-D", AD, P(copied, share=1.0, dimensions=1)),

@@ -51,7 +51,9 @@ def bin_variances(statistic: BinnedStatistic) -> Floats:
     # adds up over sparse bins. There the variance is shared out by the count of pooled events.
     shares = np.bincount(statistic.cells, minlength=statistic.count) / len(statistic.cells)
     needed = max(_FULL_BIN, 3 * math.sqrt(np.count_nonzero(shares)))
-    is_full = shares * min(statistic.design.effective_sizes) >= needed
+    # So it is where few heavy events make most of it: a bin that got none would seem too precise.
+    carriers = statistic.variances.sum() ** 2 / statistic.squared_variances.sum()
+    is_full = shares * min(*statistic.design.effective_sizes, carriers / 2) >= needed
     return np.where(is_full, predicted, shares * statistic.variances.sum())
 
 
