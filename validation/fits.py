@@ -7,7 +7,7 @@ from scipy import stats
 
 import fivesigma as fs
 from validation import fit_models
-from validation.harness import Table, toys
+from validation.harness import UNLIKELY, Table, toys
 
 X = np.linspace(0, 1, 12)
 COVARIANCE = 0.01 * 0.6 ** np.abs(np.subtract.outer(range(12), range(12)))
@@ -83,6 +83,29 @@ def _pulls(case, rng):
     return [(fit.values[name] - value) / fit.errors[name] for name, value in truth.items()]
 
 
+def heavy_pull(reach, bins, rng):
+    """Of an absent peak at 0.7. Thirty heavy events stand for a fifth of the rate below `reach`."""
+    light, heavy = rng.random(rng.poisson(10_000)), reach * rng.random(rng.poisson(30))
+    weights = np.append(np.where(light < reach, 0.8, 1.0), np.full(len(heavy), reach * 2000 / 30))
+    peak = fit_models.peak().at(mu=0.7, width=0.01)
+    model = fs.Sum({"s": peak, "b": fs.named_background("flat", (0, 1))}, {"s": 1, "b": 10_000})
+    data, free = fs.Sample(np.append(light, heavy), weights=weights), {"s": (None, None)}
+    fit = fs.fit(model, data, bins=bins, fixed=["mu", "width"], limits=free)
+    return fit.values["s"] / fit.errors["s"]
+
+
+def rare_heavy_events(count):
+    header = ("heavy events", "fit", "pulls' width", "largest pull")
+    table = Table(f"An absent peak's yield, with 30 heavy events ({count:,} toys)", *header)
+    for reach, where in ((1.0, "anywhere"), (0.5, "away from the peak")):
+        for bins in (None, 100):
+            pulls = toys(f"heavy {reach} {bins}", partial(heavy_pull, reach, bins), count)
+            width, largest = np.sqrt(np.mean(pulls**2)), np.abs(pulls).max()
+            ok = 0.7 < width < 1.1 and 2 * count * stats.norm.sf(largest) > UNLIKELY
+            cells = "binned" if bins else "unbinned", f"{width:.2f}", f"{largest:.1f}"
+            table.row(where, *cells, ok=ok)
+
+
 def run(count):
     count //= 2
     table = Table(f"Pulls of all parameters ({count:,} toys)", "fit", "means", "widths")
@@ -93,3 +116,4 @@ def run(count):
         ok &= np.abs(widths - 1).max() < 3.5 / (2 * count) ** 0.5
         cells = (f"{x.min():.2f} to {x.max():.2f}" for x in (means, widths))
         table.row(case, *cells, ok=ok)
+    rare_heavy_events(count // 2)

@@ -7,7 +7,7 @@ from numba_stats import norm
 from scipy import stats
 
 import fivesigma as fs
-from validation import fit_models, fit_shapes
+from validation import fit_models, fit_shapes, fits
 
 EDGES = np.linspace(1100, 7800, 101)
 
@@ -212,3 +212,10 @@ def test_a_minuit_objects_constraint_is_never_dropped(rng):
             fs.fit(model, x, start=fitted(function))
         with pytest.raises(fs.InputError, match="constraint"):
             fs.gof_test(x, model, minuit=fitted(function))
+
+
+@pytest.mark.parametrize("bins", [None, 100])
+@pytest.mark.parametrize("reach", [1.0, 0.5])
+def test_errors_allow_for_heavy_events_that_missed_the_peak(reach, bins, rng):
+    pulls = [fits.heavy_pull(reach, bins, rng) for _ in range(30)]
+    assert 0.5 < np.sqrt(np.mean(np.square(pulls))) < 1.4

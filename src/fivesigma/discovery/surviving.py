@@ -20,6 +20,8 @@ from fivesigma.fitting.result import Fit
 MOST_TERMS = 12
 # Several, since a symmetric spectrum has no use for every second one.
 _TRIED_TERMS = 3
+# A series that needs more terms than this converges slowly, and gets a second spare one.
+_SLOW_TERMS = 5
 # The χ² of the change in yield that chance explains, and the share of q that does not matter.
 _CHANCE, _SLIGHT = 4.0, 0.03
 # The q at which another peak is real.
@@ -133,15 +135,15 @@ def surviving_search(plain: Search, null: Fit, count: int | None) -> Search:
 
     if count is not None:
         return extended(plain, count)
-    search, has_survived = plain, plain.survives(terms)
+    search, streak = plain, int(plain.survives(terms))
     most = min(len(terms), MOST_TERMS)
     for number in range(1, most + 1):
         try:
-            search, had_survived = extended(search, number), has_survived
+            search = extended(search, number)
         except FitError:  # too few terms can drive the background's own parameters to a fold
             continue
-        has_survived = search.survives(terms)
-        if has_survived and (had_survived or number == most):
+        streak = streak + 1 if search.survives(terms) else 0
+        if streak > 1 + (number > _SLOW_TERMS) or (streak and number == most):
             search.check_not_swallowed(plain)
             search.check_dips()
             return search

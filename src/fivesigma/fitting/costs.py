@@ -12,6 +12,7 @@ from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.errors import InputError
 from fivesigma.core.nuisance import SumShifts, shifts_of
 from fivesigma.fitting.data import Counts
+from fivesigma.fitting.heavy import heavy_squares, heavy_variances, unseen_variance
 from fivesigma.fitting.model import POLE, Model
 from fivesigma.fitting.rates import BinRates, EventRates, Rates
 
@@ -213,7 +214,10 @@ class Unbinned(ModelCost):
         terms = self.scale * (scores if self.counts is None else scores * self.counts[:, None])
         if self.groups is not None:
             terms = np.array([np.bincount(self.groups, each) for each in terms.T], float).T
-        return terms.T @ terms
+        if self.counts is None:
+            return terms.T @ terms
+        heavy = self.scale**2 * heavy_squares(self.counts)
+        return terms.T @ terms + unseen_variance(scores, self.rates.points, self.counts, heavy)
 
     def thrower(self, theta: Floats) -> Thrower:
         self._check_unweighted()
@@ -278,7 +282,10 @@ class Binned(ModelCost):
 
     def _own_variance(self, scores: Floats) -> Floats:
         assert self.data.variances is not None
-        return np.asarray(self.scale**2 * (scores.T * self.data.variances) @ scores)
+        heavy = heavy_variances(self.counts, self.data.variances)
+        centres = np.nan_to_num(self.rates.bounds).clip(-1e150, 1e150).mean(axis=2)
+        unseen = unseen_variance(scores, centres, self.counts, heavy)
+        return np.asarray(self.scale**2 * ((scores.T * self.data.variances) @ scores + unseen))
 
     def thrower(self, theta: Floats) -> Thrower:
         self._check_unweighted()
