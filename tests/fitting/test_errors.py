@@ -219,3 +219,18 @@ def test_a_minuit_objects_constraint_is_never_dropped(rng):
 def test_errors_allow_for_heavy_events_that_missed_the_peak(reach, bins, rng):
     pulls = [fits.heavy_pull(reach, bins, rng) for _ in range(30)]
     assert 0.5 < np.sqrt(np.mean(np.square(pulls))) < 1.4
+
+
+@pytest.mark.parametrize(
+    ("law", "events", "expected"),
+    [
+        (stats.expon(scale=2), [1.3], {"scale": (1.3, 1.3)}),
+        (stats.expon(scale=1), [1.0] * 25, {"scale": (1, 0.2)}),
+        (stats.poisson(2), [3, 3, 3], {"mu": (3, 1)}),
+        (stats.norm(0, 2), [1.0, 2.0] * 25, {"loc": (1.5, 0.5 / 50**0.5), "scale": (0.5, 0.05)}),
+    ],
+)
+def test_events_that_have_no_slope_at_the_minimum(law, events, expected):
+    fit = fs.fit(law, events)
+    for name, pair in expected.items():
+        assert (fit.values[name], fit.errors[name]) == pytest.approx(pair, rel=0.02)

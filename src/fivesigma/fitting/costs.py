@@ -4,6 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from fivesigma.fitting.rates import BinRates, EventRates, Rates
 Thrower = Callable[[np.random.Generator], Any]
 
 _TINY = 1e-300
+_FEW_EVENTS = 3  # for each parameter
 WORST = 1e30
 
 
@@ -174,6 +176,14 @@ class Unbinned(ModelCost):
             units = self.unit_weights
             self.scale = float(units.sum() / (units @ units))
             self.size = self.scale * units.sum()
+
+    @cached_property
+    def has_terms(self) -> bool:  # type: ignore[override]
+        """A few distinct events may all have no slope at the minimum, and so no information."""
+        few, points = _FEW_EVENTS * len(self.model.names), self.rates.points
+        return bool(self.model.yields) or any(
+            len(np.unique(part, axis=0)) > few for part in (points[: 2 * few], points)
+        )
 
     @property
     def unit_weights(self) -> Floats:

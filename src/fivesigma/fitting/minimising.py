@@ -123,13 +123,13 @@ class Problem:
             found = again if again.value < found.value - margin else found
         return found
 
-    def _first_steps(self, start: Floats) -> Floats:
+    def first_steps(self, start: Floats) -> Floats:
         if self.curvature is not None:
             return self.steps
         return np.asarray(np.where(start != 0, 3e-5 * np.abs(start), 1e-4) * self.is_free)
 
     def _by_scoring(self, cost: Cost, start: Floats) -> Minimum:
-        found = descend(cost, start, self.limits, self._first_steps(start))
+        found = descend(cost, start, self.limits, self.first_steps(start))
         return Minimum(found.theta, found.value, cost, found.is_converged, found)
 
     def _on_floor(self, cost: Cost, start: Floats, thoroughly: bool) -> Minimum | None:

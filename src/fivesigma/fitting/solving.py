@@ -27,7 +27,7 @@ def solved(given: Problem, start: Floats) -> Fit:
     measured = replace(problem, cost=cost, is_free=problem.is_free & ~idle)
     problems = _problems(problem, found, idle | is_pressed)
     with np.errstate(all="ignore"):
-        root, moves = _observed(measured, found)
+        root, moves = _observed(measured, found, start)
     if not problems and (root is None or is_pressed.any()):
         root = expected_root(measured, regular, moves)
     root = np.zeros((len(theta), 0)) if root is None else root
@@ -41,12 +41,14 @@ def solved(given: Problem, start: Floats) -> Fit:
     return fit_of(problem, theta, found.value, covariance, problems, notes, is_pressed)
 
 
-def _observed(problem: Problem, found: Minimum) -> tuple[Floats | None, Floats]:
+def _observed(problem: Problem, found: Minimum, start: Floats) -> tuple[Floats | None, Floats]:
     """The root of the covariance if there is a Hessian, and small moves of all free parameters."""
     moves: Floats = np.zeros((len(found.theta), 0))
     root: Floats | None = moves
     if found.descent is not None and (here := found.descent.expansion) is not None:
         root, moves = found.descent.root, here.small_moves(problem.is_free & (here.steps > 0))
+    elif found.descent is None and problem.is_free.any() and isinstance(found.cost, ModelCost):
+        root, moves = None, np.diag(problem.first_steps(start))[:, problem.is_free]
     if found.floored is not None:
         moves = np.column_stack(
             [moves, np.eye(len(moves))[found.floored] * 1e-3 / problem.cost.scale]
