@@ -102,7 +102,7 @@ X = np.arange(12.0).reshape(6, 2) ** 2
         (X.T, X[:5].T, {}, "transpose"),
         (X, X.T, {}, "transpose"),
         (np.ones((2, 5000)), np.ones((2, 5000)), {}, "transpose"),
-        ({"x": X[:, 0]}, {"y": X[:, 0]}, {}, r"only in a: \['x'\]; only in b: \['y'\]"),
+        ({"x": X[:, 0]}, {"y": X[:, 0]}, {}, r"only in a: \[x\]; only in b: \[y\]"),
         (X, fs.Sample(X, weights=[1, -1] * 3), {}, "sample b: the weights sum to 0"),
         (X, fs.Sample(X, weights=[-1] * 6), {}, "the sum must be positive"),
         (X, fs.Sample(X, weights=[1e6, 1, 1, 1, 1, 1]), {}, "leave 1 effective events"),
