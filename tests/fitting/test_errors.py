@@ -234,3 +234,18 @@ def test_events_that_have_no_slope_at_the_minimum(law, events, expected):
     fit = fs.fit(law, events)
     for name, pair in expected.items():
         assert (fit.values[name], fit.errors[name]) == pytest.approx(pair, rel=0.02)
+
+
+def test_a_floating_edge_gives_no_false_errors(rng):
+    model = fs.Model(lambda x, end: np.sqrt((end - x).clip(0)), [(0, 2)], {"end": 1.2})
+    with pytest.warns(fs.FitWarning):
+        found = [fs.fit(model, 1 - rng.random(500) ** (2 / 3)) for _ in range(10)]
+    assert any("end moves an edge" in str(fit.problems) for fit in found)
+    assert all(abs(fit.values["end"] - 1) < 4 * fit.errors["end"] for fit in found if fit.valid)
+
+
+def test_a_phase_goes_round_its_limits(rng):
+    turn = (-np.pi, np.pi)
+    model = fs.Model(lambda x, p: 1 + 0.3 * np.cos(x - p), [turn], {"p": 2.5}, limits={"p": turn})
+    fit = fs.fit(model, model.at(p=-2.6).generate(5000, rng=rng))
+    assert fit.values["p"] == pytest.approx(-2.6, abs=4 * fit.errors["p"])

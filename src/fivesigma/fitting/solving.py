@@ -10,6 +10,8 @@ from fivesigma.fitting.minimising import Minimum, Problem
 from fivesigma.fitting.regularity import expected_root
 from fivesigma.fitting.result import Fit, curvature_from_root, fit_of
 
+_EDGE_ERRORS = 3.0  # how near an event may be to an edge that floats
+
 
 def solved(given: Problem, start: Floats) -> Fit:
     problem = given.fixing(_idle(given, start, ~given.is_free & (start == 0)))
@@ -34,6 +36,7 @@ def solved(given: Problem, start: Floats) -> Fit:
     measured = replace(measured, curvature=curvature_from_root(root, theta))
     if cost.is_weighted and root.size and not problems:
         root = _sandwich(measured, theta, root, moves, bool(is_pressed.any()))
+    problems = problems or _on_an_edge(measured, found, root)
     covariance = root @ root.T
     is_unknown = idle | (problem.is_free & bool(problems))
     covariance[is_unknown, is_unknown] = np.nan
@@ -102,6 +105,35 @@ def _problems(problem: Problem, found: Minimum, is_excused: Array) -> tuple[str,
             "parameter that marks an edge of the density",
         )
     return ()
+
+
+def _on_an_edge(problem: Problem, found: Minimum, root: Floats) -> tuple[str, ...]:
+    """The last event alone then sets the curvature, and errors from that do not cover."""
+    descent, cost, errors = found.descent, found.cost, np.linalg.norm(root, axis=1)
+    if not isinstance(cost, ModelCost) or descent is None or descent.expansion is None:
+        return ()
+    reach = descent.expansion.reach
+    if descent.root is None:  # at an edge the expected information is infinite
+        errors = np.where(np.isfinite(reach), np.maximum(errors, reach), errors)
+    for k in np.setdiff1d(np.flatnonzero(errors > 0.03 * reach), cost.model.yield_indices):
+        for step in (_EDGE_ERRORS * errors[k], -_EDGE_ERRORS * errors[k]):
+            moved = found.theta + step * (np.arange(len(errors)) == k)
+            if _is_cut_off(cost, found.theta, moved.clip(*problem.limits.T)):
+                return (
+                    f"{problem.names[k]} moves an edge of the density, where the likelihood gives "
+                    "no errors; fix it, or smear the edge",
+                )
+    return ()
+
+
+def _is_cut_off(cost: ModelCost, theta: Floats, moved: Floats) -> bool:
+    """Some events lose all their rate, and not by fading out as beside a narrowed peak."""
+    with np.errstate(all="ignore"):
+        after = cost.rates(moved)[0]
+        if not (is_lost := (after == 0) & (cost.counts is None or cost.counts != 0)).any():
+            return False
+        kept = after[after != 0] / cost.rates(theta)[0][after != 0]
+    return bool(len(kept) > is_lost.sum() and kept.min() > 1e-12)
 
 
 def _improper(found: Minimum) -> str | None:

@@ -70,6 +70,7 @@ def with_clear_peak(fit: Fit) -> Fit:
     has_range = (problem.is_free & np.isfinite(problem.limits).all(axis=1)).any()
     if not (fit.valid and (has_range or (isinstance(cost, ModelCost) and cost.model.yields))):
         return fit
+    fit = _round_the_circle(fit)
     for amplitude in _weak_parameters(fit, 0.0):
         if (peak := weak_peak(fit, amplitude, 0.0)) is None:
             continue
@@ -78,6 +79,19 @@ def with_clear_peak(fit: Fit) -> Fit:
             if found.value < fit.minimum - _CLEAR and (moved := solved(problem, found.theta)).valid:
                 note = "A far lower minimum lay away from the starting values; this is that one."
                 return replace(moved, notes=(*moved.notes, note))
+    return fit
+
+
+def _round_the_circle(fit: Fit) -> Fit:
+    """A phase that is stuck at one limit goes on from the other, where the cost is the same."""
+    problem = fit.problem
+    is_limited = problem.is_free & np.isfinite(problem.limits).all(axis=1)
+    for k, side in np.argwhere((fit.theta[:, None] == problem.limits) & is_limited[:, None]):
+        start = np.where(np.arange(len(fit.theta)) == k, problem.limits[k, 1 - side], fit.theta)
+        with np.errstate(all="ignore"), contextlib.suppress(FitError):
+            is_periodic = abs(problem.cost(start) - fit.minimum) < 1
+            if is_periodic and (moved := solved(problem, start)).valid:
+                fit = moved if moved.minimum < fit.minimum - 0.01 else fit
     return fit
 
 
