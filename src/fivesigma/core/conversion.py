@@ -134,7 +134,8 @@ def on_host(data: Any) -> Any:
     ):
         return data
     if hasattr(data, "detach"):  # PyTorch
-        return data.detach().cpu().numpy()
+        tensor = data.detach().cpu()
+        return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
     return data.get() if hasattr(data, "get") else np.from_dlpack(data, device="cpu")
 
 

@@ -11,8 +11,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from fivesigma.core.arrays import Array, Floats
+from fivesigma.core.arrays import Array, Floats, slices
 from fivesigma.core.jit import jit
+from fivesigma.core.threads import threaded_each
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 
@@ -39,7 +40,11 @@ class Labels(ABC):
 
     def draw(self, key: np.uint64, draws: slice) -> Array:
         states = np.empty((draws.stop - draws.start, self.size), np.uint8)
-        _draw(key, draws.start, self.mean, self._has_fixed_total, states)
+
+        def fill(part: slice) -> None:
+            _draw(key, draws.start + part.start, self.mean, self._has_fixed_total, states[part])
+
+        threaded_each(fill, slices(len(states), max(1, (1 << 20) // self.size)), "Drawing")
         return states
 
     def draw_tilted(self, key: np.uint64, first: int, fields: Floats) -> tuple[Array, Floats]:

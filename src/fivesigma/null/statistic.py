@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fivesigma.core.arrays import Array, Floats, slices
+from fivesigma.core.arrays import Array, Floats
 from fivesigma.core.result import Result
-from fivesigma.core.threads import threaded_map
 from fivesigma.null.labels import Labels
 
 
@@ -113,9 +112,7 @@ class Statistic(ABC):
 
     def drawn(self, key: np.uint64, draws: slice) -> Floats:
         """`evaluate` for these draws from the null."""
-        parts = slices(draws.stop, max(1, (1 << 20) // self.labels.size), draws.start)
-        states = threaded_map(lambda part: self.labels.draw(key, part), parts, "Drawing")
-        return self.evaluate(np.vstack(list(states)))
+        return self.evaluate(self.labels.draw(key, draws))
 
     def observed(self, coarse: bool = False) -> Floats:
         """Each member's value. Unless `coarse`, it must be computed as `evaluate` would."""

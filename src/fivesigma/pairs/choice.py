@@ -8,11 +8,12 @@ from fivesigma.core.arrays import Floats
 from fivesigma.core.errors import InputError
 from fivesigma.core.spreading import has_executor
 from fivesigma.pairs.dense import Dense
-from fivesigma.pairs.device import Device, DeviceDense, DeviceLandmark
+from fivesigma.pairs.device import Device
+from fivesigma.pairs.device_engines import DeviceDense, DeviceLandmark
 from fivesigma.pairs.engine import Engine
 from fivesigma.pairs.fourier import Fourier
 from fivesigma.pairs.kernels import Gaussian, Kernel, UserKernel
-from fivesigma.pairs.landmark import TARGET_ERROR, Landmark, choose_basis
+from fivesigma.pairs.landmark import TARGET_ERROR, Basis, Landmark, choose_basis
 from fivesigma.pairs.metric import Space
 
 EngineName = Literal["dense", "fourier", "landmark"]
@@ -24,6 +25,8 @@ _CUSP_CROSSOVER = {1: 6000, 2: 12_000, 3: 30_000}
 # Pooled events up to which the dense engine is used: always, and where landmarks miss their aim.
 # A scan pays for every width, and promises no particular T, so it gives up on exactness sooner.
 _DENSE_LIMITS = {"given": (30_000, 100_000), "scan": (4000, 20_000)}
+# Fewer events are summed on the CPU before a GPU has started on them.
+_FEWEST_ON_DEVICE = 1000
 
 
 def check_engine_name(name: object) -> None:
@@ -40,6 +43,7 @@ def choose_engine(
     amplitudes: Floats | None = None,
     device: Device | None = None,
 ) -> Engine:
+    """A device changes where the pairs are summed, and not which engine sums them."""
     dimensions, size = space.points.shape
     arguments = (space.points, kernel, space.spread)
     if kernel.stretch is not None:  # only the dense engine sees each pair
@@ -52,7 +56,8 @@ def choose_engine(
         )
     if device is not None and name == "fourier":
         raise InputError("engine='fourier' runs on the CPU; leave device=None.")
-    name = name or (None if device is None else "dense")
+    if device is not None and isinstance(kernel, UserKernel):
+        raise InputError(f"kernel {kernel!r} cannot run on a device; use a built-in one.")
     most = MAX_DENSE_EVENTS * (10 if device is not None or has_executor() else 1)
     if name == "dense" and size > most:
         raise InputError(
@@ -63,22 +68,37 @@ def choose_engine(
         crossover = _GAUSSIAN_CROSSOVER if isinstance(kernel, Gaussian) else _CUSP_CROSSOVER
         name = "dense" if size <= crossover[dimensions] else "fourier"
     if name == "dense" or (name is None and size <= always_dense):
-        return Dense(*arguments) if device is None else DeviceDense(*arguments, device)
+        return _dense(arguments, device)
     if name == "fourier":
         return Fourier(*arguments)
     basis = choose_basis(*arguments, rng)
     if name is None and basis.error > 1.5 * TARGET_ERROR and size <= rather_dense:
+        return _dense(arguments, device)
+    return _landmark(arguments, basis, amplitudes, device)
+
+
+def _dense(arguments: tuple[Floats, Kernel, float], device: Device | None) -> Dense:
+    if device is None or arguments[0].shape[1] < _FEWEST_ON_DEVICE:
         return Dense(*arguments)
-    if device is not None:
-        return DeviceLandmark(*arguments, basis, amplitudes, device)
-    return Landmark(*arguments, basis, amplitudes)
+    return DeviceDense(*arguments, device)
+
+
+def _landmark(
+    arguments: tuple[Floats, Kernel, float],
+    basis: Basis,
+    amplitudes: Floats | None,
+    device: Device | None,
+) -> Landmark:
+    if device is None or not basis.landmarks.size:
+        return Landmark(*arguments, basis, amplitudes)
+    return DeviceLandmark(*arguments, basis, amplitudes, device)
 
 
 def engine_on(points: Floats, original: Engine) -> Engine:
     """An engine for other points with the same kernel, or its approximation. It may be rougher."""
     arguments = (np.ascontiguousarray(points), original.kernel, original.spread)
     if isinstance(original, Landmark):
-        return Landmark(*arguments, original.basis)
+        return _landmark(arguments, original.basis, None, original.device)
     if isinstance(original, Fourier):
         return Fourier(*arguments, is_rough=len(points) > 1 and original.is_well_scaled)
-    return Dense(*arguments)
+    return _dense(arguments, original.device)

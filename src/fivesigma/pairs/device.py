@@ -1,162 +1,134 @@
-"""The dense and landmark engines on a GPU, through the array API."""
+"""Finding a GPU and its array library, and what differs between those libraries."""
 
-import itertools
+import math
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from fivesigma.core.arrays import Floats, slices
-from fivesigma.core.conversion import on_host
+from fivesigma.core.arrays import Array
 from fivesigma.core.errors import InputError
-from fivesigma.core.progress import progress
-from fivesigma.core.sums import column_dots
-from fivesigma.pairs.dense import Dense
-from fivesigma.pairs.kernels import Kernel
-from fivesigma.pairs.landmark import Basis, Landmark
+from fivesigma.core.memory import total_memory
 
-# Values in a tile, and in a batch of labellings.
-_GPU_TILE, _CPU_TILE = 1 << 26, 1 << 18
-_BATCH_VALUES = 1 << 31
-# Within this many kernel widths of the origin, a product in double precision gives d² to 1e-10.
-_NEAR = 1e3
+Formula = Callable[..., Any]
+
+# A batch of labellings has up to five arrays in single precision alive, beside the tiles.
+_BYTES_PER_VALUE = 32
 
 
 @dataclass(frozen=True)
 class Device:
-    library: str
-    place: str | None = None
+    """Any array API namespace. The subclasses know a GPU."""
 
-    @classmethod
-    def named(cls, device: Any) -> "Device | None":
-        if device is None or device == "cpu":
-            return None
-        if hasattr(device, "__array_api_version__") and hasattr(device, "__name__"):
-            return cls(device.__name__)._checked()
-        if device != "cuda":
-            raise InputError(
-                f"device={device!r} is unknown; use None, 'cuda', or an array API namespace."
-            )
-        for candidate in (cls("array_api_compat.cupy"), cls("array_api_compat.torch", "cuda")):
-            try:
-                candidate.put(np.zeros(1))
-            except Exception:  # each library has its own way to say that it finds no GPU
-                continue
-            return candidate._checked()
-        raise InputError(
-            "device='cuda' needs a GPU, array-api-compat, and CuPy or a CUDA build of PyTorch, and "
-            "not all were found; install them, or leave device=None."
-        )
+    library: str
+    place: ClassVar[str | None] = None
+    tile_side: ClassVar[int] = 512
+    # From this many pairs on, compiling a kernel's formula repays its time.
+    fused_pairs: ClassVar[float] = math.inf
 
     @property
     def xp(self) -> Any:
         return import_module(self.library)
 
     @property
-    def tile(self) -> int:
-        return _GPU_TILE if self.place or "cupy" in self.library else _CPU_TILE
+    def batch_values(self) -> int:
+        return min(1 << 31, int(min(self._memory(), total_memory())) // _BYTES_PER_VALUE)
 
-    def put(self, array: Floats) -> Any:
+    def _memory(self) -> int:
+        """All of it, and not what is free, so that a call is cut up alike every time."""
+        return 1 << 30
+
+    def put(self, array: Any) -> Any:
+        if not isinstance(array, np.ndarray):
+            return array
         return self.xp.asarray(np.require(array, requirements=["C", "W"]), device=self.place)
 
-    def _checked(self) -> "Device":
-        """TF32 keeps three digits, and T is a small difference of large sums."""
-        matrix = self.put(np.full((256, 256), 1 + 2**-14, np.float32))
-        if abs(float((matrix @ matrix)[0, 0]) / 256 - (1 + 2**-13)) > 3e-5:
-            raise InputError("this array library multiplies in reduced precision; switch TF32 off.")
-        return self
-
-    def kernel_values(self, kernel: Kernel, left: Any, right: Any, is_near: bool) -> Any:
-        """In double precision, between (n, D) and (m, D) points."""
-        xp = self.xp
-        if is_near:
-            norms = [xp.sum(side * side, axis=1) for side in (left, right)]
-            squares = xp.abs(left @ (-2 * right.T) + norms[0][:, None] + norms[1])
-        else:
-            squares = sum((left[:, k : k + 1] - right[:, k]) ** 2 for k in range(left.shape[1]))
-        return kernel.with_namespace(xp, squares)
+    def fused(self, formula: Formula) -> Formula:
+        """An elementwise formula as one pass over memory."""
+        return formula
 
 
-def _is_near(points: Floats, kernel: Kernel) -> bool:
-    """A kernel with a cusp would magnify the rounding of a zero distance."""
-    return kernel.width is not None and bool(np.abs(points).max() < _NEAR * kernel.width)
+@dataclass(frozen=True)
+class _CuPy(Device):
+    library: str = "array_api_compat.cupy"
+    tile_side = 8192
+    fused_pairs = 4e9
+
+    def _memory(self) -> int:
+        return int(import_module("cupy").cuda.Device().mem_info[1])
+
+    def fused(self, formula: Formula) -> Formula:
+        compiled: Formula = import_module("cupy").fuse(formula)
+        return compiled
 
 
-class DeviceDense(Dense):
-    batch_values = _BATCH_VALUES
+@dataclass(frozen=True)
+class _Torch(Device):
+    library: str = "array_api_compat.torch"
+    place = "cuda"
+    tile_side = 8192
+    fused_pairs = 1e11
 
-    def __init__(self, points: Floats, kernel: Kernel, spread: float, device: Device) -> None:
-        super().__init__(points, kernel, spread)
-        self._device, self.vector_cost = device, self.vector_cost / 300
+    def _memory(self) -> int:
+        return int(import_module("torch").cuda.mem_get_info()[1])
 
-    def apply(self, vectors: Floats) -> Floats:
-        return np.concatenate([on_host(part) for part in self._products(vectors, True)])
+    def fused(self, formula: Formula) -> Formula:
+        compiled: Formula = import_module("torch").compile(formula)
+        return compiled
 
-    def quadratic(self, vectors: Floats) -> Floats:
-        return 2 * column_dots(
-            vectors, np.concatenate([on_host(p) for p in self._products(vectors, False)])
+
+_GPUS = {"cuda": (_CuPy(), _Torch()), "cupy": (_CuPy(),), "torch": (_Torch(),)}
+
+
+def find_device(device: Any) -> Device | None:
+    if hasattr(device, "__array_api_version__") and hasattr(device, "__name__"):
+        return _checked(Device(device.__name__))
+    if device is None or (isinstance(device, str) and device == "cpu"):
+        return None
+    if not isinstance(device, str) or device not in _GPUS:
+        raise InputError(
+            f"device={device!r} is unknown; use None, 'cuda', 'cupy' or 'torch', and pick the "
+            "card with CUDA_VISIBLE_DEVICES."
         )
+    causes = []
+    for candidate in _GPUS[device]:
+        try:
+            return _checked(candidate)
+        except InputError:
+            raise
+        except Exception as error:  # each library has its own way to say that it finds no GPU
+            causes.append(str(error).partition("\n")[0])
+    raise InputError(
+        f"device={device!r} needs a GPU, array-api-compat, and CuPy or a CUDA build of PyTorch "
+        f"({'; '.join(dict.fromkeys(causes))}); install them, or leave device=None."
+    )
 
-    def _products(self, vectors: Floats, is_whole: bool) -> list[Any]:
-        """K V in blocks of rows, or only the part of K above the diagonal."""
-        device, xp = self._device, self._device.xp
-        blocks = slices(self.size, int(device.tile**0.5))
-        is_near = _is_near(self.points, self.kernel)
-        points, offsets, charges = (
-            [device.put(x[b]) for b in blocks] for x in (self.points.T, self.offsets, vectors)
+
+def _checked(device: Device) -> Device:
+    """TF32 keeps three digits, and T is a small difference of large sums."""
+    with reporting_full_gpu():
+        matrix: Array = device.put(np.full((256, 256), 1 + 2**-14, np.float32))
+        error = float((matrix @ matrix)[0, 0]) / 256 - (1 + 2**-13)
+    if abs(error) > 3e-5:
+        raise InputError(
+            "this array library multiplies in reduced precision, which would spoil T; switch TF32 "
+            "off: unset CUPY_TF32, or call torch.set_float32_matmul_precision('highest')."
         )
-        sums = [xp.zeros_like(each) for each in charges]
-        with progress("Summing pairs", len(blocks) * (len(blocks) + 1) / 2) as advance:
-            for i, j in itertools.combinations_with_replacement(range(len(blocks)), 2):
-                values = device.kernel_values(self.kernel, points[i], points[j], is_near)
-                if not self.is_well_scaled:
-                    values = values - offsets[i][:, None] - offsets[j]
-                values = xp.astype(xp.triu(values, k=1) if i == j else values, charges[i].dtype)
-                sums[i] += values @ charges[j]
-                if is_whole:
-                    sums[j] += values.T @ charges[i]
-                advance(1)
-        return sums
+    return device
 
 
-class DeviceLandmark(Landmark):
-    batch_values = _BATCH_VALUES
-
-    def __init__(
-        self,
-        points: Floats,
-        kernel: Kernel,
-        spread: float,
-        basis: Basis,
-        amplitudes: Floats | None,
-        device: Device,
-    ) -> None:
-        super().__init__(points, kernel, spread, basis, amplitudes)
-        self._device, self._blocks = device, slices(self.size, device.tile // max(1, self.rank))
-
-    def _on_device(self, rows: slice) -> Any:
-        device, anchored, landmarks = self._device, self.basis.kernel, self.basis.landmarks
-        here, there = device.put(self.points[:, rows].T), device.put(landmarks.T)
-        values = device.kernel_values(
-            self.kernel, here, there, _is_near(self.points[:, rows], self.kernel)
-        )
-        if anchored.anchor is not None:
-            values = (
-                values
-                - device.put(self.offsets[rows, None])
-                - device.put(anchored.offsets(landmarks))
-            )
-        return device.xp.astype(values, device.xp.float32)
-
-    def _sums(self, vectors: Floats) -> Floats:
-        put = self._device.put
-        parts = (
-            put(vectors[rows].astype(np.float32, copy=False)).T @ self._on_device(rows)
-            for rows in self._blocks
-        )
-        return np.asarray(sum(on_host(part).astype(float) for part in parts))
-
-    def _potentials(self, coefficients: Floats) -> Floats:
-        there = self._device.put(coefficients)
-        return np.vstack([on_host(self._on_device(rows) @ there) for rows in self._blocks])
+@contextmanager
+def reporting_full_gpu() -> Iterator[None]:
+    """The libraries, CUDA and cuBLAS each raise their own error."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not re.search("(?i)out of memory|ALLOC_FAILED", str(error)):
+            raise
+        raise InputError(
+            "the GPU is out of memory; free what else is held on it, or leave device=None."
+        ) from error

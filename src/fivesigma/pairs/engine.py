@@ -8,6 +8,7 @@ import numpy as np
 
 from fivesigma.core.arrays import Floats, Indices
 from fivesigma.core.sums import column_dots
+from fivesigma.pairs.device import Device
 from fivesigma.pairs.distances import paired_squares
 from fivesigma.pairs.kernels import Kernel
 
@@ -33,6 +34,7 @@ class Engine(ABC):
     vector_cost: float
     pair_cost = 8.0
     batch_values = 1 << 25  # how many to hand it at once
+    device: Device | None = None  # if it takes vectors that lie there too
 
     def __init__(self, points: Floats, kernel: Kernel, spread: float) -> None:
         self.points, self.kernel, self.spread = points, kernel, spread

@@ -3,7 +3,9 @@
 import numpy as np
 
 from fivesigma.core.arrays import Floats, Indices, slices
+from fivesigma.core.conversion import on_host
 from fivesigma.core.errors import InputError
+from fivesigma.core.residence import beside
 from fivesigma.core.sums import column_dots, weighted_squares
 from fivesigma.core.threads import threaded_map
 from fivesigma.pairs.engine import Engine
@@ -65,14 +67,15 @@ class CentredForm:
 
     def quadratic(self, vectors: Floats) -> Floats:
         vectors = self._usable(vectors)
-        linear = np.stack([np.ones(len(vectors)), self.offsets]).astype(vectors.dtype)
+        size, count = vectors.shape
+        linear = beside(vectors, np.stack([np.ones(size), self.offsets]))
 
         def sums(rows: slice) -> Floats:
-            squares = weighted_squares(self._diagonal[rows], vectors[rows])
-            return np.vstack([linear[:, rows] @ vectors[rows], squares])
+            squares = weighted_squares(self._diagonal[rows], vectors[rows, :])
+            return np.vstack([on_host(linear[:, rows] @ vectors[rows, :]), squares])
 
-        parts = slices(len(vectors), max(64, (1 << 19) // vectors.shape[1]))
-        plain, offset, squares = np.sum(list(threaded_map(sums, parts)), axis=0)
+        step = max(64, (1 << 19) // count) if isinstance(vectors, np.ndarray) else size
+        plain, offset, squares = np.sum(list(threaded_map(sums, slices(size, step))), axis=0)
         total: Floats = self.engine.quadratic(vectors) + squares - 2 * plain * offset
         if self._grouped is not None:
             total -= column_dots(vectors, self._grouped.apply(vectors))
@@ -95,10 +98,9 @@ class CentredForm:
         return products
 
     def _centred(self, products: Floats, vectors: Floats) -> Floats:
-        dtype = products.dtype
-        sides = np.stack([self.offsets, np.ones(len(vectors))], dtype=dtype)
-        products -= sides.T @ (sides @ vectors)[::-1].copy()
-        products += self._diagonal.astype(dtype)[:, None] * vectors
+        sides = beside(products, np.stack([self.offsets, np.ones(len(self.offsets))]))
+        products -= sides.T @ beside(products, on_host(sides @ vectors)[::-1].copy())
+        products += beside(products, self._diagonal[:, None]) * vectors
         return self._less_grouped(products, vectors)
 
 

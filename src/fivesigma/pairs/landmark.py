@@ -13,6 +13,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from fivesigma.core.arrays import Floats, Indices, slices
 from fivesigma.core.errors import InputError
+from fivesigma.core.residence import beside
 from fivesigma.core.sums import column_dots, weighted_squares
 from fivesigma.core.threads import threaded_map
 from fivesigma.pairs.distances import squares_between, squares_by_product
@@ -156,8 +157,8 @@ class Landmark(Engine):
 
     def apply(self, vectors: Floats) -> Floats:
         coefficients = (self.basis.whitener @ self.projected(vectors)).astype(np.float32)
-        potentials = self._potentials(coefficients).astype(vectors.dtype, copy=False)
-        potentials -= self._diagonal.astype(vectors.dtype)[:, None] * vectors
+        potentials = beside(vectors, self._potentials(coefficients))
+        potentials -= beside(vectors, self._diagonal[:, None]) * vectors
         return potentials
 
     def _potentials(self, coefficients: Floats) -> Floats:

@@ -15,6 +15,7 @@ from fivesigma.core.threads import threaded_each
 from fivesigma.null.labels import Labels, Relabelling, SignFlips
 from fivesigma.null.methods import Method, Multiplier, Permutation
 from fivesigma.null.statistic import Terms
+from fivesigma.pairs.device import Device
 from fivesigma.twosample import damping
 from fivesigma.twosample.influence import Influence, find_influence
 
@@ -39,8 +40,12 @@ class Design:
         """Whether a's events have positive charge. A relabelling marks the smaller sample."""
         return bool(self.labels.observed[0 if self.groups is None else self.groups[0]])
 
-    def vectors(self, states: Array, dtype: type = np.float32) -> Floats:
-        """Shape (events, draws)."""
+    def vectors(
+        self, states: Array, dtype: type = np.float32, device: Device | None = None
+    ) -> Floats:
+        """Shape (events, draws). They are made on `Setup.device` if given, to spare transfers."""
+        if device is not None:
+            return self._on_device(states, dtype, device)
         out: Floats = np.empty((len(self.amplitudes), len(states)), dtype)
 
         def fill(rows: slice) -> None:
@@ -51,6 +56,16 @@ class Design:
         threaded_each(fill, slices(len(out), max(64, (1 << 19) // len(states))), "Resampling")
         if self.influence is not None:
             out -= self.influence.taken(self.standardised(states).astype(dtype, copy=False))
+        return out
+
+    def _on_device(self, states: Array, dtype: type, device: Device) -> Floats:
+        assert self.groups is None
+        assert self.influence is None
+        scales, mean = self.amplitudes[:, None] / self.labels.deviation, self.labels.mean
+        one, zero = (device.put(((label - mean) * scales).astype(dtype)) for label in (1, 0))
+        # Taking the rows lays them out one after another, as the tiles will want them.
+        bits = device.xp.take(device.put(states.view(bool)).T, device.put(self.units), axis=0)
+        out: Floats = device.xp.where(bits, one, zero)
         return out
 
     def standardised(self, states: Array) -> Floats:

@@ -11,6 +11,7 @@ from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.null.methods import Method
 from fivesigma.null.solve import Verdict
 from fivesigma.pairs.choice import EngineName
+from fivesigma.pairs.device import reporting_full_gpu
 from fivesigma.pairs.metric import ScaleLike, plain_scale
 from fivesigma.twosample.call import Call
 from fivesigma.twosample.effects import energy_limit
@@ -46,7 +47,8 @@ def energy_test(
         method: `Permutation`, `Multiplier`, `Asymptotic` or `Tilted`. The default takes the
             cheapest that is right, and goes on by itself into the far tail.
         engine: "dense", "fourier" or "landmark". The default picks by size and dimension.
-        device: "cuda" runs the dense or the landmark engine on a GPU.
+        device: "cuda" runs the dense and the landmark engine on a GPU; the choice of engine stays
+            the same. "cupy" or "torch" also picks the library.
         exchangeable: Declares that weights and groups arise alike in both samples, so that
             weighted events may be permuted.
         rng: A seed or a numpy Generator. The result's `seed` repeats the call.
@@ -57,7 +59,7 @@ def energy_test(
     >>> energy_test(a, b + 0.4, rng=1).sigma > 5
     True
     """
-    with running_on(executor):
+    with running_on(executor), reporting_full_gpu():
         call = Call.checked(a, b, method, exchangeable, rng).unweighted()
         setup = set_up(call, kernel, scale, engine, device)
         verdict = call.solved(EnergyStatistic(setup), setup.design, counts_strays=kernel is None)

@@ -7,6 +7,7 @@ extremes would belong to the smaller sample, or to the heaviest events, wherever
 import numpy as np
 
 from fivesigma.core.arrays import Array, Floats, slices
+from fivesigma.core.residence import beside
 from fivesigma.core.threads import threaded_each
 from fivesigma.pairs.cells import Cells, cell_side, merged
 from fivesigma.pairs.form import CentredForm
@@ -41,11 +42,14 @@ class Fields:
         # A mesh likes batches that stay in cache; the others remake the kernel for each batch.
         on_mesh = all(isinstance(form.engine, Fourier) for form in self._forms)
         self.batch = int(np.clip(affordable if on_mesh else 16 * affordable, 16, 512)) // 16 * 16
+        self.device = setup.device
+        if self.device is not None:
+            self.batch = int(np.clip(self.device.batch_values // self.size, 1, 512))
 
     def charges(self, states: Array) -> Floats:
         design = self._design
         if self._cells is None:
-            return design.vectors(states)
+            return design.vectors(states, device=self.device)
         index, units = np.asarray(self._cells.index), design.units
         scales = (design.amplitudes / design.labels.deviation).astype(np.float32)
         sums = np.zeros((len(states), self.size), np.float32)
@@ -59,7 +63,7 @@ class Fields:
     def at_points(self, member: int, charges: Floats) -> Floats:
         # The form is centred on both sides. Undoing one makes the field zero far from any excess.
         field = self._forms[member].apply(charges)
-        field += self._offsets[member].astype(charges.dtype) @ charges
+        field += beside(charges, self._offsets[member]) @ charges
         return field
 
     def rounding(self, member: int) -> float:

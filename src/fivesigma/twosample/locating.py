@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from fivesigma.core.arrays import Floats, slices
+from fivesigma.core.conversion import on_host
 from fivesigma.core.pairing import input_notes
+from fivesigma.core.residence import namespace
 from fivesigma.core.seeds import RngLike
 from fivesigma.core.threads import threaded_map, workers
 from fivesigma.null.blocks import run_blocks, run_saved, shard_notes
@@ -15,6 +17,7 @@ from fivesigma.null.labels import SignFlips
 from fivesigma.null.methods import Multiplier, Permutation, Sampled, check_method
 from fivesigma.null.skew import evidence_ratio
 from fivesigma.pairs.choice import EngineName
+from fivesigma.pairs.device import reporting_full_gpu
 from fivesigma.pairs.metric import ScaleLike
 from fivesigma.twosample.call import Call
 from fivesigma.twosample.fields import Fields, kernel_offsets
@@ -40,7 +43,7 @@ def locate(
 ) -> Location:
     """`fs.locate`, for two samples."""
     check_method(method, (Permutation, Multiplier))
-    with workers():
+    with workers(), reporting_full_gpu():
         setup = set_up(Call.checked(a, b, method, exchangeable, rng), kernel, scale, engine, device)
         statistic = EnergyStatistic(setup)
         fields = Fields(setup, statistic)
@@ -71,7 +74,8 @@ def locate(
 def _observed_fields(setup: Setup, fields: Fields) -> list[Floats]:
     design = setup.design
     charges = fields.charges(design.labels.observed[None])
-    observed = [fields.at_points(k, charges)[:, 0].astype(float) for k in range(len(setup.engines))]
+    members = range(len(setup.engines))
+    observed = [on_host(fields.at_points(k, charges))[:, 0].astype(float) for k in members]
     if isinstance(design.labels, SignFlips):  # heavy events must not fake an extreme
         for member, field in enumerate(observed):
             for sign in (1, -1):
@@ -83,7 +87,9 @@ def _observed_fields(setup: Setup, fields: Fields) -> list[Floats]:
 
 def _extremes(field: Floats) -> Floats:
     """The height of the largest value and the depth of the smallest, along the last axis."""
-    return np.stack([field.max(axis=0), -field.min(axis=0)], axis=-1).astype(float)
+    xp = namespace(field)
+    both = xp.stack([xp.max(field, axis=0), -xp.min(field, axis=0)], axis=-1)
+    return np.asarray(on_host(both), float)
 
 
 def _null_extremes(setup: Setup, fields: Fields, method: Sampled, observed: Floats) -> Floats:
@@ -98,7 +104,8 @@ def _null_extremes(setup: Setup, fields: Fields, method: Sampled, observed: Floa
 
     def job(draws: slice) -> Block:
         batches = slices(draws.stop, fields.batch, draws.start)
-        values = threaded_map(partial(of_batch, key), batches, "Mapping")
+        work = partial(of_batch, key)  # on a device, one batch may fill the memory
+        values = map(work, batches) if fields.device else threaded_map(work, batches, "Mapping")
         return Block(draws.start, draws.stop, np.concatenate(list(values)))
 
     key, step = setup.seed.key("draws"), fields.batch * -(-_DRAWS_PER_BLOCK // fields.batch)

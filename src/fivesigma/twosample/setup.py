@@ -10,7 +10,7 @@ from fivesigma.core.memory import check_memory
 from fivesigma.core.sample import Sample
 from fivesigma.core.seeds import Seed
 from fivesigma.pairs.choice import EngineName, check_engine_name, choose_engine
-from fivesigma.pairs.device import Device
+from fivesigma.pairs.device import Device, find_device
 from fivesigma.pairs.engine import Engine
 from fivesigma.pairs.glance import Glance
 from fivesigma.pairs.kernels import Gaussian, Kernel, KernelLike, as_kernel
@@ -38,6 +38,13 @@ class Setup:
     shares: Floats
 
     @property
+    def device(self) -> Device | None:
+        """Where batches of vectors can stay. Groups and fits add terms that the host works out."""
+        if self.design.groups is not None or self.design.influence is not None:
+            return None
+        return self.engines[0].device if all(engine.device for engine in self.engines) else None
+
+    @property
     def notes(self) -> tuple[str, ...]:
         return (*self.design.notes, *distance_notes(self.a, self.space))
 
@@ -54,7 +61,7 @@ def set_up(
     engine: EngineName | None = None,
     device: Any = None,
 ) -> Setup:
-    place = Device.named(device)
+    place = find_device(device)
     check_engine_name(engine)
     kernels = given_kernels(kernel)
     first, second, seed = call.a, call.b, call.seed

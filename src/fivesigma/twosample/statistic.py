@@ -54,8 +54,8 @@ class EnergyStatistic(Statistic):
 
     @property
     def batch(self) -> int:
-        size = self._engines[0].size
-        return int(np.clip(self._engines[0].batch_values // size, 4, max(1024, (1 << 20) // size)))
+        size, values = self._engines[0].size, min(each.batch_values for each in self._engines)
+        return int(np.clip(values // size, 4, max(1024, (1 << 20) // size)))
 
     @cached_property
     def _vector(self) -> Floats:
@@ -125,7 +125,9 @@ class EnergyStatistic(Statistic):
         return np.array(tolerances)
 
     def evaluate(self, states: Array) -> Floats:
-        vectors = np.empty(0) if all(self._is_sparse) else self._design.vectors(states, self._dtype)
+        vectors: Floats = np.empty(0)
+        if not all(self._is_sparse):
+            vectors = self._design.vectors(states, self._dtype, self._setup.device)
         return np.column_stack(
             [
                 self._by_pairs(member, states)
