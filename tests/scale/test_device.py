@@ -187,13 +187,14 @@ def test_a_networks_output_is_taken_as_input(dtype, rng):
 
 
 @pytest.mark.parametrize("engine", ALLOWED)
-def test_large_weighted_samples(engine, gpu, rng):
-    a, b = rng.normal(size=(2, 50_000 if engine == "dense" else 500_000, 5))
-    a = fs.Sample(a, weights=rng.normal(1, 0.5, len(a)))
-    assert_same_draws(a, b, gpu, engine, kernel=fs.kernels.Distance(), method=fs.Multiplier(99))
+def test_large_unequal_samples(engine, gpu, rng):
+    """Long sums of two values, one rare, are where single precision drifts."""
+    b = rng.normal(size=(90_000 if engine == "dense" else 900_000, 5))
+    a = rng.normal(size=(len(b) // 9, 5))
+    assert_same_draws(a, b, gpu, engine, kernel=fs.kernels.Distance())
 
 
-def test_spawned_workers_give_the_same_draws(gpu, rng):
+def test_spawned_workers_give_the_same_draws_and_forked_ones_a_clear_error(gpu, rng):
     a, b = rng.normal(size=(2, 600, 4))
     options = {"kernel": KERNELS[0], "method": fs.Permutation(3000), "device": gpu, "rng": 1}
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
@@ -201,6 +202,9 @@ def test_spawned_workers_give_the_same_draws(gpu, rng):
     assert np.array_equal(
         spread.null_distribution, fs.energy_test(a, b, **options).null_distribution
     )
+    forked = ProcessPoolExecutor(1, get_context("fork"))
+    with forked, pytest.raises(fs.InputError, match="after a fork"):
+        fs.energy_test(a, b, executor=forked, **options)
 
 
 def test_the_command_takes_whichever_library_there_is(gpu, rng, tmp_path, capsys, monkeypatch):

@@ -28,14 +28,24 @@ def weighted_squares(weights: Floats, vectors: Floats) -> Floats:
     return _weighted_squares(np.ascontiguousarray(weights, float), np.ascontiguousarray(vectors))
 
 
-def _on_device(weights: Floats, left: Any, right: Any) -> Floats:
-    xp = namespace(left)
-    there = xp.asarray(np.array(weights, float), device=left.device)
-    terms = (
-        there[rows] @ (xp.astype(left[rows, :], xp.float64) * right[rows, :])
-        for rows in slices(len(weights), _WIDENED // left.shape[1] + 1)
-    )
-    return np.asarray(on_host(sum(terms)))
+def weighted_sums(weights: Floats, vectors: Floats) -> Floats:
+    """`weights @ vectors`, on the host. BLAS adds in blocks, so single precision does there."""
+    if not isinstance(vectors, np.ndarray):
+        return _on_device(weights, vectors)
+    return weights.astype(vectors.dtype, copy=False) @ vectors
+
+
+def _on_device(weights: Floats, first: Any, *others: Any) -> Floats:
+    xp, (size, count) = namespace(first), first.shape
+    there = xp.asarray(np.array(weights, float), device=first.device)
+
+    def term(rows: slice) -> Any:
+        widened = xp.astype(first[rows, :], xp.float64)
+        for factor in others:
+            widened *= factor[rows, :]
+        return there[..., rows] @ widened
+
+    return np.asarray(on_host(sum(map(term, slices(size, _WIDENED // count + 1)))))
 
 
 @jit

@@ -18,6 +18,16 @@ Formula = Callable[..., Any]
 
 # A batch of labellings has up to five arrays in single precision alive, beside the tiles.
 _BYTES_PER_VALUE = 32
+# The libraries, CUDA and cuBLAS each raise errors of their own, which share only some words.
+_REMEDIES = {
+    "out of memory|ALLOC_FAILED": (
+        "the GPU is out of memory; free what else is held on it, or leave device=None."
+    ),
+    "initialization error|re-initialize CUDA": (
+        "CUDA cannot start in this process, as happens after a fork; start workers with "
+        "mp_context=multiprocessing.get_context('spawn')."
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -68,17 +78,14 @@ class _CuPy(Device):
 
 @dataclass(frozen=True)
 class _Torch(Device):
+    """Nothing is fused: torch.compile takes seconds, and again for tiles of other shapes."""
+
     library: str = "array_api_compat.torch"
     place = "cuda"
     tile_side = 8192
-    fused_pairs = 1e11
 
     def _memory(self) -> int:
         return int(import_module("torch").cuda.mem_get_info()[1])
-
-    def fused(self, formula: Formula) -> Formula:
-        compiled: Formula = import_module("torch").compile(formula)
-        return compiled
 
 
 _GPUS = {"cuda": (_CuPy(), _Torch()), "cupy": (_CuPy(),), "torch": (_Torch(),)}
@@ -110,7 +117,7 @@ def find_device(device: Any) -> Device | None:
 
 def _checked(device: Device) -> Device:
     """TF32 keeps three digits, and T is a small difference of large sums."""
-    with reporting_full_gpu():
+    with explaining_gpu_errors():
         matrix: Array = device.put(np.full((256, 256), 1 + 2**-14, np.float32))
         error = float((matrix @ matrix)[0, 0]) / 256 - (1 + 2**-13)
     if abs(error) > 3e-5:
@@ -122,13 +129,11 @@ def _checked(device: Device) -> Device:
 
 
 @contextmanager
-def reporting_full_gpu() -> Iterator[None]:
-    """The libraries, CUDA and cuBLAS each raise their own error."""
+def explaining_gpu_errors() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if not re.search("(?i)out of memory|ALLOC_FAILED", str(error)):
-            raise
-        raise InputError(
-            "the GPU is out of memory; free what else is held on it, or leave device=None."
-        ) from error
+        for words, remedy in _REMEDIES.items():
+            if re.search(words, str(error), re.IGNORECASE):
+                raise InputError(remedy) from error
+        raise

@@ -3,10 +3,9 @@
 import numpy as np
 
 from fivesigma.core.arrays import Floats, Indices, slices
-from fivesigma.core.conversion import on_host
 from fivesigma.core.errors import InputError
 from fivesigma.core.residence import beside
-from fivesigma.core.sums import column_dots, weighted_squares
+from fivesigma.core.sums import column_dots, weighted_squares, weighted_sums
 from fivesigma.core.threads import threaded_map
 from fivesigma.pairs.engine import Engine
 
@@ -68,11 +67,11 @@ class CentredForm:
     def quadratic(self, vectors: Floats) -> Floats:
         vectors = self._usable(vectors)
         size, count = vectors.shape
-        linear = beside(vectors, np.stack([np.ones(size), self.offsets]))
+        linear = np.stack([np.ones(size), self.offsets])
 
         def sums(rows: slice) -> Floats:
             squares = weighted_squares(self._diagonal[rows], vectors[rows, :])
-            return np.vstack([on_host(linear[:, rows] @ vectors[rows, :]), squares])
+            return np.vstack([weighted_sums(linear[:, rows], vectors[rows, :]), squares])
 
         step = max(64, (1 << 19) // count) if isinstance(vectors, np.ndarray) else size
         plain, offset, squares = np.sum(list(threaded_map(sums, slices(size, step))), axis=0)
@@ -98,8 +97,9 @@ class CentredForm:
         return products
 
     def _centred(self, products: Floats, vectors: Floats) -> Floats:
-        sides = beside(products, np.stack([self.offsets, np.ones(len(self.offsets))]))
-        products -= sides.T @ beside(products, on_host(sides @ vectors)[::-1].copy())
+        sides = np.stack([self.offsets, np.ones(len(self.offsets))])
+        totals = weighted_sums(sides, vectors)[::-1].copy()
+        products -= beside(products, sides).T @ beside(products, totals)
         products += beside(products, self._diagonal[:, None]) * vectors
         return self._less_grouped(products, vectors)
 

@@ -11,7 +11,7 @@ from fivesigma.core.spreading import ExecutorLike, running_on
 from fivesigma.null.methods import Method
 from fivesigma.null.solve import Verdict
 from fivesigma.pairs.choice import EngineName
-from fivesigma.pairs.device import reporting_full_gpu
+from fivesigma.pairs.device import explaining_gpu_errors
 from fivesigma.pairs.metric import ScaleLike, plain_scale
 from fivesigma.twosample.call import Call
 from fivesigma.twosample.effects import energy_limit
@@ -59,7 +59,7 @@ def energy_test(
     >>> energy_test(a, b + 0.4, rng=1).sigma > 5
     True
     """
-    with running_on(executor), reporting_full_gpu():
+    with running_on(executor), explaining_gpu_errors():
         call = Call.checked(a, b, method, exchangeable, rng).unweighted()
         setup = set_up(call, kernel, scale, engine, device)
         verdict = call.solved(EnergyStatistic(setup), setup.design, counts_strays=kernel is None)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fivesigma.core.arrays import Array, Floats, slices
 from fivesigma.core.residence import beside
+from fivesigma.core.sums import weighted_sums
 from fivesigma.core.threads import threaded_each
 from fivesigma.pairs.cells import Cells, cell_side, merged
 from fivesigma.pairs.form import CentredForm
@@ -63,7 +64,7 @@ class Fields:
     def at_points(self, member: int, charges: Floats) -> Floats:
         # The form is centred on both sides. Undoing one makes the field zero far from any excess.
         field = self._forms[member].apply(charges)
-        field += beside(charges, self._offsets[member]) @ charges
+        field += beside(field, weighted_sums(self._offsets[member], charges))
         return field
 
     def rounding(self, member: int) -> float:

@@ -17,7 +17,7 @@ from fivesigma.null.labels import SignFlips
 from fivesigma.null.methods import Multiplier, Permutation, Sampled, check_method
 from fivesigma.null.skew import evidence_ratio
 from fivesigma.pairs.choice import EngineName
-from fivesigma.pairs.device import reporting_full_gpu
+from fivesigma.pairs.device import explaining_gpu_errors
 from fivesigma.pairs.metric import ScaleLike
 from fivesigma.twosample.call import Call
 from fivesigma.twosample.fields import Fields, kernel_offsets
@@ -43,7 +43,7 @@ def locate(
 ) -> Location:
     """`fs.locate`, for two samples."""
     check_method(method, (Permutation, Multiplier))
-    with workers(), reporting_full_gpu():
+    with workers(), explaining_gpu_errors():
         setup = set_up(Call.checked(a, b, method, exchangeable, rng), kernel, scale, engine, device)
         statistic = EnergyStatistic(setup)
         fields = Fields(setup, statistic)
