@@ -47,8 +47,8 @@ def run():
     row(name, ours, pted, faster=5)
     row("the same through PyTorch", timed(_exact, "torch", "5e4"), pted)
     row("the same through CuPy; against the CPU", ours, timed(_exact, None, "5e4"))
-    name = "1e6+1e6, the same; against a minute"
-    row(name, timed(_exact, "cupy", "1e6", once=True), Timing(60), slower=1)
     for case in DEFAULT_CALLS:
         name = "default `{0}`, {1}+{1}, {2}-D; against the CPU".format(*case)
         row(name, timed(_default, "cupy", *case), timed(_default, None, *case), slower=1.2)
+    name = "1e6+1e6, 5-D, `Distance()`, exact, 1,000 permutations; against a minute"
+    row(name, timed(_exact, "cupy", "1e6", once=True), Timing(60), slower=1)
