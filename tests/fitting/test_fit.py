@@ -20,7 +20,8 @@ def mass_model(low, high, mu, width, tilt):
 def by_iminuit(function, start):
     minuit = Minuit(function, **start)
     minuit.tol = 1e-3
-    assert minuit.migrad().hesse().valid
+    with np.errstate(invalid="ignore"):  # its search passes through negative densities
+        assert minuit.migrad().hesse().valid
     return minuit
 
 

@@ -147,3 +147,10 @@ def test_a_clash_of_names_is_an_error_until_renamed():
 def test_bad_models_name_the_cause(make, message):
     with pytest.raises(fs.InputError, match=message):
         make()
+
+
+def test_annotations_need_not_be_importable():
+    def density(x: NotImported, tau: float):  # noqa: F821
+        return np.exp(-x / tau)
+
+    assert fs.Model(density, [(0, 5)], {"tau": 1.0}).names == ("tau",)

@@ -32,7 +32,7 @@ def has_gpu(library):
     """Asked of the library, so that a fault in finding the GPU fails and does not skip."""
     try:
         return import_module(library).cuda.is_available()
-    except (ImportError, RuntimeError):
+    except ImportError, RuntimeError:
         return False
 
 

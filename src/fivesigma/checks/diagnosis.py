@@ -28,9 +28,8 @@ def diagnose(edges: Floats, counts: Floats) -> Diagnosis:
 
     def shares(shift: Floats | float, width: Floats | float) -> Floats:
         shift, width = np.asarray(shift)[..., None], np.asarray(width)[..., None]
-        return np.diff(
-            special.ndtr((shift - pulls) / width) + special.ndtr((-shift - pulls) / width)
-        )
+        beyond = special.ndtr((shift - pulls) / width) + special.ndtr((-shift - pulls) / width)
+        return np.asarray(np.diff(beyond))
 
     def best(models: Floats, parameters: float) -> float:
         """The largest log likelihood, less Schwarz's penalty."""

@@ -55,7 +55,7 @@ class Uniformity(Tabulated):
     def rejection_rate(self, level: float) -> float:
         return float(np.mean(self.pvalues <= level))
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """The histogram, on the band that a flat one would fill."""
         axes: Axes = renderer("plot.uniformity", "plot_uniformity")(self, ax=ax)
         return axes

@@ -39,7 +39,7 @@ class Units:
         def draw(part: slice) -> Indices:
             rng, count = seed.numbered("bootstrap", part.start), part.stop - part.start
             if len(self.strata) == 1:
-                return rng.integers(self._count, size=(count, self._count))
+                return np.asarray(rng.integers(self._count, size=(count, self._count)))
             return np.hstack([rng.choice(each, (count, len(each))) for each in self.strata])
 
         parts = slices(draws.stop, _ROWS_PER_TASK // self._count + 1, draws.start)

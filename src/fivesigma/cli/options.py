@@ -4,7 +4,7 @@ import re
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from fivesigma.core.errors import InputError
 from fivesigma.null.methods import (
@@ -18,8 +18,6 @@ from fivesigma.null.methods import (
 )
 from fivesigma.pairs.kernels import Distance, Gaussian, Kernel, Log
 from fivesigma.pairs.metric import ScaleLike
-
-Made = TypeVar("Made")
 
 _KERNELS: dict[str, Callable[..., Kernel]] = {
     "gaussian": Gaussian,
@@ -87,11 +85,13 @@ def scale(text: str) -> ScaleLike:
     return numbers[0] if len(numbers) == 1 else numbers
 
 
-def _made(option: str, text: str, makers: Mapping[str, Callable[..., Made]], usage: str) -> Made:
+def _made[Made](
+    option: str, text: str, makers: Mapping[str, Callable[..., Made]], usage: str
+) -> Made:
     name, *arguments = text.lower().split(":")
     try:
         return makers[name](*map(float, arguments))
     except InputError:
         raise
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise InputError(f"--{option} {text} is unknown; give {usage}.") from None

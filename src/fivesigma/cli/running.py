@@ -6,12 +6,10 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from fivesigma.core.errors import InputError, positive_number, whole_number
 from fivesigma.core.spreading import ExecutorLike
-
-Outcome = TypeVar("Outcome", bound=Any)
 
 SIGNIFICANT = 1
 _MAX_WORKERS = 1024
@@ -71,7 +69,9 @@ def command_line(options: Namespace, seed: int | None) -> str:
     return shlex.join(["fivesigma", *options.arguments, *seeded])
 
 
-def printed(result: Outcome, options: Namespace, notes: Sequence[str] = ()) -> Outcome:
+def printed[Outcome: Any](
+    result: Outcome, options: Namespace, notes: Sequence[str] = ()
+) -> Outcome:
     settings = {"command": command_line(options, result.seed), **result.settings}
     result = replace(result, notes=(*notes, *result.notes), settings=settings)
     print(result.to_json(draws=False) if options.json else result, flush=True)

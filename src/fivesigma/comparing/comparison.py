@@ -64,7 +64,7 @@ class Variable:
             return f"< {percent(self.effect_limit or 0.0)}"
         return percent(self.effect_size)
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """Both histograms, above their pulls."""
         axes: Axes = renderer("plot.variable", "plot_variable")(self, ax=ax)
         return axes

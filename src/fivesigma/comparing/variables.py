@@ -36,7 +36,7 @@ def tested_variable(column: Column, call: Call) -> Variable:
     flags = Categories(("missing", "present"), np.concatenate(present).astype(np.intp))
     flagged = replace(column, categories=flags)
     rate = replace(_of_categories(flagged, call), test=_RATE_TEST)
-    if not all(map(_has_enough, (call.a, call.b), present)):
+    if not all(map(_has_enough, (call.a, call.b), present, strict=True)):
         return _variable(flagged, call, [(rate, 1.0)])
     rest = _holding(call, column, present)
     results = [(result, share * (1 - _MISSING)) for result, share in _of_values(rest)]

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Floats = NDArray[np.floating[Any]]
+# Double precision or single. Unlike np.floating, this lets a sum pass for a float.
+Floats = NDArray[np.float64 | Any]
 Indices = NDArray[np.integer[Any]]
 
 

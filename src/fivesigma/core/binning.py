@@ -66,7 +66,7 @@ def _edges(values: Floats, axis: object) -> Floats:
         edges = np.asarray(axis, dtype=float)
         if edges.ndim == 1 and len(edges) > 1 and np.all(edges[1:] > edges[:-1]):
             return edges
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(f"the edges {axis!r} must be two or more numbers in rising order.")
 

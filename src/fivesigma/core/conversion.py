@@ -149,7 +149,7 @@ def as_numbers(data: Any, what: str) -> Floats:
         is_text = array.dtype.kind == "O" and any(isinstance(x, str) for x in array.flat[:100])
         if array.dtype.kind in "biufO" and not is_text:
             return np.asarray(np.ma.filled(array.astype(np.float64, copy=False), np.nan))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(
         f"{what} must be real numbers, one for each event, not text or lists of varying "

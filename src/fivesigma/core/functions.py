@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from annotationlib import Format
 from collections.abc import Callable
 from typing import Any
 
@@ -13,8 +14,9 @@ from fivesigma.core.errors import InputError
 
 def parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     try:
-        return dict(inspect.signature(function).parameters)
-    except (TypeError, ValueError):  # some built-ins do not tell
+        # A user's annotations may name types that were imported only for checking.
+        return dict(inspect.signature(function, annotation_format=Format.STRING).parameters)
+    except TypeError, ValueError:  # some built-ins do not tell
         return {}
 
 
@@ -69,7 +71,7 @@ class UserStatistic:
             array = np.asarray(getattr(value, "statistic", value), dtype=float)
             if np.isfinite(array).all():
                 return array
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             pass
         raise InputError(
             f"statistic {self.name} returned {str(value)[:60]} for one resampling; it must give "

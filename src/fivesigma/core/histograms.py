@@ -27,7 +27,7 @@ class Histogram:
     sums: Floats
     squares: Floats
     axes: list[list[Any]]  # each bin's (low, high), or its label
-    flow: "Histogram | None" = None  # the same with its under- and overflow bins, if it has any
+    flow: Histogram | None = None  # the same with its under- and overflow bins, if it has any
 
     @property
     def edges(self) -> list[Floats]:

@@ -19,7 +19,7 @@ class Values:
     ordered: Floats
 
     @classmethod
-    def of(cls, *columns: Floats) -> "Values":
+    def of(cls, *columns: Floats) -> Values:
         pooled = np.concatenate(columns)
         pooled.sort()
         return cls(pooled)

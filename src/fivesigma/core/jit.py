@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.caching import FunctionCache
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise; infinities and NaN keep their meaning.
 _OPTIONS = {
@@ -37,7 +35,7 @@ class _OptionalCache(FunctionCache):  # type: ignore[misc]
                 self.flush()
 
 
-def jit(function: Function) -> Function:
+def jit[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, and keep the code on disk if that can be done.
 
     Threads come from `core.threads`, not numba, whose own pools are unsafe

@@ -28,7 +28,7 @@ class Nuisance:
     influence: Floats
     covariance: Floats | None = None
 
-    def of_rows(self, rows: Any) -> "Nuisance":
+    def of_rows(self, rows: Any) -> Nuisance:
         slopes = None if self.slopes is None else self.slopes[rows]
         return replace(self, slopes=slopes, influence=self.influence[rows])
 
@@ -190,7 +190,7 @@ class SumShifts:
     shared: Floats  # the covariance of each sum with the parameters
     covariance: Floats
 
-    def mapped(self, linear: Callable[[Floats], Floats]) -> "SumShifts":
+    def mapped(self, linear: Callable[[Floats], Floats]) -> SumShifts:
         """For other sums, which are a linear function of these."""
         return SumShifts(linear(self.slopes), linear(self.shared), self.covariance)
 

@@ -23,7 +23,7 @@ def _is_watched() -> bool:
 class _Bar:
     """One line of the display, which nested pieces of work share."""
 
-    display: "Progress | None" = None
+    display: Progress | None = None
 
     def __init__(self, label: str, total: float) -> None:
         self.label, self.total, self.done = label, total, 0.0
@@ -49,7 +49,7 @@ class _Bar:
                 _Bar.display.remove_task(self.task)
 
 
-def _start_display() -> "Progress":
+def _start_display() -> Progress:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 

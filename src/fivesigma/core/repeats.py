@@ -106,7 +106,7 @@ def _is_dominated(sizes: Floats) -> bool:
 def _candidates(values: Floats, by_column: bool) -> Iterator[_Ties]:
     columns = [_of_column(values, index) for index in range(values.shape[1])]
     for ties, _ in columns if by_column else ():
-        events = len(values) - ties.counts.sum() + len(ties.counts)
+        events = len(values) - int(ties.counts.sum()) + len(ties.counts)
         most = events if len(columns) == 1 else min(events, _LARGEST_EVENT)
         is_event = len(ties.counts) > _SENTINELS and np.median(ties.counts) <= most
         if is_event and _is_excess(ties, _COLUMN_EXCESS):

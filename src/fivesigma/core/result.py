@@ -84,7 +84,7 @@ class Result(Stored, Tabulated):
     def sigma(self) -> float:
         return sigma_from_log(self.log_pvalue)
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """The null distribution, and the observed value."""
         axes: Axes = renderer("plot.null_distribution", "plot_null_distribution")(self, ax=ax)
         return axes

@@ -46,7 +46,7 @@ class Grid:
     is_mixed: bool = False  # the column has finer values too, which `own` rounds
 
     @classmethod
-    def of(cls, column: Floats) -> "Grid | None":
+    def of(cls, column: Floats) -> Grid | None:
         seen = glance(column)
         if len(seen) - len(np.unique(seen)) < _FEWEST_TIES:
             return None

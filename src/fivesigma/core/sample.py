@@ -170,12 +170,12 @@ class Sample:
     def table(self) -> dict[str, Array]:
         return dict(zip(self.names, self.with_missing.T, strict=True)) | dict(self.text)
 
-    def select(self, columns: Sequence[str], rows: Array | None = None) -> "Sample":
+    def select(self, columns: Sequence[str], rows: Array | None = None) -> Sample:
         """These columns, in this order, and optionally only some rows."""
         table = self.table
         return self.with_columns({str(n): table[required_name(n, table)] for n in columns}, rows)
 
-    def with_columns(self, table: Mapping[str, Array], rows: Array | None = None) -> "Sample":
+    def with_columns(self, table: Mapping[str, Array], rows: Array | None = None) -> Sample:
         """Other columns for the same events, with their weights and groups."""
         kept = slice(None) if rows is None else rows
         is_same = (

@@ -18,7 +18,7 @@ class Seed:
     is_given: bool = True
 
     @classmethod
-    def of(cls, rng: "RngLike") -> "Seed":
+    def of(cls, rng: RngLike) -> Seed:
         if isinstance(rng, Seed):  # one call inside another
             return rng
         if rng is None:

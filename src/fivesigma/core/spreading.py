@@ -8,13 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 from fivesigma.core.errors import InputError
 from fivesigma.core.threads import one_thread, workers
 
-Item = TypeVar("Item")
-Output = TypeVar("Output")
 # A `concurrent.futures` executor or a Dask client.
 ExecutorLike = Any
 
@@ -46,7 +44,7 @@ def has_executor() -> bool:
     return _current.get() is not None
 
 
-def spread(job: Callable[[Item], Output], items: Sequence[Item]) -> Iterator[Output]:
+def spread[Item, Output](job: Callable[[Item], Output], items: Sequence[Item]) -> Iterator[Output]:
     """`map`. A single item runs here, where it may spread its own work."""
     executor = _current.get()
     if executor is None or len(items) <= 1:
@@ -75,7 +73,7 @@ def _pickled(job: Callable[[Any], Any]) -> bytes:
         ) from None
 
 
-def _in_order(submit: Callable[[Item], Any], items: Sequence[Item]) -> Iterator[Any]:
+def _in_order[Item](submit: Callable[[Item], Any], items: Sequence[Item]) -> Iterator[Any]:
     running: deque[Any] = deque()
     try:
         for item in items:
@@ -89,7 +87,7 @@ def _in_order(submit: Callable[[Item], Any], items: Sequence[Item]) -> Iterator[
             future.cancel()
 
 
-def _alone(job: Callable[[Item], Output], item: Item) -> Output:
+def _alone[Item, Output](job: Callable[[Item], Output], item: Item) -> Output:
     """A forked worker has a copy of the executor, on which nothing that it submits would run."""
     token = _current.set(None)
     try:

@@ -22,7 +22,7 @@ _METHODS = {
 }
 
 
-def result_rows(result: "Result") -> Rows:
+def result_rows(result: Result) -> Rows:
     scales = result.scales or (1.0,) * len(result.columns)
     used = [name for name, scale in zip(result.columns, scales, strict=True) if scale]
     engine = result.engine
@@ -81,7 +81,7 @@ def percent(fraction: float) -> str:
     return f"{100 * fraction:.2g}%" if fraction < 0.995 else f"{fraction:.0%}"
 
 
-def effect_text(result: "Result") -> str | None:
+def effect_text(result: Result) -> str | None:
     if result.effect_size is None or result.effect_meaning is None:
         return None
     if is_noise(result.log_pvalue, result.effect_limit):
@@ -95,19 +95,19 @@ def is_noise(log_pvalue: float, effect_limit: float | None) -> bool:
     return effect_limit is not None and sigma_from_log(log_pvalue) < _EVIDENCE_SIGMA
 
 
-def events_text(result: "Result") -> str | None:
+def events_text(result: Result) -> str | None:
     a, b = size_text(result.n_a, result.effective_n_a), size_text(result.n_b, result.effective_n_b)
     return f"a: {a}; b: {b}" if result.n_b else a if result.n_a else None
 
 
-def _largest_pull(result: "Result") -> str | None:
+def _largest_pull(result: Result) -> str | None:
     if result.pulls is None or np.isnan(result.pulls).all():
         return None
     index = int(np.nanargmax(np.abs(result.pulls)))
     return f"{result.pulls.flat[index]:+.2f} in bin {index}, before any trials factor"
 
 
-def _kernel(result: "Result") -> str | None:
+def _kernel(result: Result) -> str | None:
     if not result.scan:
         return result.kernel
     widths = [point.width for point in result.scan if point.width is not None]

@@ -8,14 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from fivesigma.core.progress import progress
-
-Item = TypeVar("Item")
-Output = TypeVar("Output")
 
 _this_thread = threading.local()
 
@@ -122,7 +119,7 @@ def workers() -> Iterator[ThreadPoolExecutor]:
             pool.shutdown(cancel_futures=True)
 
 
-def threaded_map(
+def threaded_map[Item, Output](
     function: Callable[[Item], Output], items: Sequence[Item], label: str = "Summing pairs"
 ) -> Iterator[Output]:
     """`map` on all cores. Ctrl-C waits for the innermost running tasks, so keep those short."""
@@ -141,14 +138,16 @@ def threaded_map(
             yield output
 
 
-def threaded_each(
+def threaded_each[Item](
     function: Callable[[Item], None], items: Sequence[Item], label: str = "Summing pairs"
 ) -> None:
     """`threaded_map` for tasks that each fill their own part of an array."""
     deque(threaded_map(function, items, label), maxlen=0)
 
 
-def _in_order(function: Callable[[Item], Output], items: Sequence[Item]) -> Iterator[Output]:
+def _in_order[Item, Output](
+    function: Callable[[Item], Output], items: Sequence[Item]
+) -> Iterator[Output]:
     count = thread_count()
     if count == 1:
         yield from map(function, items)

@@ -19,7 +19,7 @@ _REFERENCE = "ac0"
 _REMEMBERED = 4
 
 
-def dalitz_model(*, without: Sequence[str] = ()) -> "Model":
+def dalitz_model(*, without: Sequence[str] = ()) -> Model:
     """The model of `dalitz`, in m2ab and m2ac, at its true couplings.
 
     Its parameters, such as `re_bc1` and `im_bc1`, are the couplings of the terms "flat", "ab0",
@@ -35,7 +35,7 @@ def dalitz_model(*, without: Sequence[str] = ()) -> "Model":
 
 
 @cache
-def _model(terms: tuple[str, ...]) -> "Model":
+def _model(terms: tuple[str, ...]) -> Model:
     from fivesigma.fitting.domains import DalitzPlot
     from fivesigma.fitting.model import Model
 

@@ -39,7 +39,7 @@ class Terms:
     def __len__(self) -> int:
         return len(self.powers)
 
-    def first(self, count: int) -> "Terms":
+    def first(self, count: int) -> Terms:
         powers = self.powers[:count]
         return replace(self, powers=powers[:, : np.flatnonzero(powers.any(axis=0))[-1] + 1])
 

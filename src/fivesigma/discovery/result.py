@@ -46,7 +46,7 @@ class Bump(Excess):
         rows = [("best peak", best), ("background", self.background), ("scan", scanned)]
         return [(label, text) for label, text in rows if text]
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """The spectrum, above the local p-value along the scan."""
         axes: Axes = renderer("plot.bump", "plot_bump")(self, ax=ax)
         return axes

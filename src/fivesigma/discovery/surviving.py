@@ -96,7 +96,7 @@ class Search:
             changes = self._changes(tried, self._others[0])[0]
         return bool(np.all(changes <= _CHANCE + _SLIGHT * self.q))
 
-    def check_not_swallowed(self, plain: "Search") -> None:
+    def check_not_swallowed(self, plain: Search) -> None:
         """Many terms can imitate a real peak at an end of the range, or a wider one."""
         gain = plain.q + plain._deviance() - self._deviance()
         if plain.q > max(_ANOTHER, gain / 2, self.q / _SWALLOWED) and self.n_terms > _TRIED_TERMS:

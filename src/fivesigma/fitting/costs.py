@@ -52,7 +52,7 @@ class Cost(ABC):
     def on(self, data: Any) -> Self:
         raise NotImplementedError
 
-    def has_data_of(self, other: "Cost") -> bool:
+    def has_data_of(self, other: Cost) -> bool:
         return type(other) is type(self)
 
     def rows(self, theta: Floats) -> Floats:

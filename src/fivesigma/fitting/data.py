@@ -70,14 +70,14 @@ class Counts:
     shifts: tuple[SumShifts, ...] = ()  # if the weights came from a fit
     filled_edges: Sequence[Floats] | None = None  # if `edges` are those of rounded values' steps
 
-    def with_edges(self, edges: Sequence[Floats]) -> "Counts":
+    def with_edges(self, edges: Sequence[Floats]) -> Counts:
         return replace(self, edges=edges, filled_edges=self.filled_edges or self.edges)
 
-    def is_from(self, other: "Counts") -> bool:
+    def is_from(self, other: Counts) -> bool:
         """Whether these are that histogram's bins and contents, whatever their true edges."""
         edges = self.filled_edges or self.edges
         return np.array_equal(self.sums, other.sums) and all(
-            map(np.array_equal, edges, other.edges)
+            map(np.array_equal, edges, other.edges, strict=True)
         )
 
     @cached_property

@@ -40,7 +40,7 @@ class Box:
             listed = list(limits.values()) if isinstance(limits, Mapping) else limits
             self.limits: Floats = np.atleast_2d(np.array(listed, float))
             is_valid = self.limits.shape[1:] == (2,) and np.all(np.diff(self.limits) > 0)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             is_valid = False
         if not is_valid or not 1 <= len(self.limits) <= MAX_DIMENSIONS:
             raise InputError(
@@ -111,7 +111,7 @@ class Box:
         origin = low if math.isfinite(low) else high if math.isfinite(high) else 0.0
         return origin, -_FOLDS * math.isinf(low), _FOLDS * math.isinf(high)
 
-    def within(self, limits: Floats) -> "Box":
+    def within(self, limits: Floats) -> Box:
         """The part inside these limits, mapped along the variables' own axes."""
         both = np.stack([self.limits, limits])
         narrowed = np.column_stack([both[..., 0].max(axis=0), both[..., 1].min(axis=0)])
@@ -119,7 +119,7 @@ class Box:
             raise InputError(f"the bins span {limits.tolist()}, outside the model's {self!r}.")
         return self.between(narrowed)
 
-    def between(self, limits: Floats) -> "Box":
+    def between(self, limits: Floats) -> Box:
         """With other limits, and the same boundary."""
         named: Any = dict(zip(self.names, limits, strict=True)) if self.names else limits
         if type(self) in (Box, Integers):

@@ -164,7 +164,7 @@ def _of_histogram(model: Model, counts: Counts, solve: _Solver) -> Fit:
     assert isinstance(cost, Binned)
     combs = [comb for comb in find_combs(cost, result.theta, result.problem) if comb.is_sure]
     fitted, counts = uncombed(fitted, on_integers(counts, fitted), combs)
-    if all(map(np.array_equal, counts.edges, cost.data.edges)) and not combs:
+    if all(map(np.array_equal, counts.edges, cost.data.edges, strict=True)) and not combs:
         return result
     result = solve(binned_cost(fitted, counts), result.theta)
     return replace(result, notes=(*result.notes, *comb_notes(combs)))

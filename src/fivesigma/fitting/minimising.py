@@ -33,12 +33,12 @@ class Problem:
     is_free: Array
     curvature: Floats | None = None  # about the inverse of the covariance, for all parameters
 
-    def fixing(self, indices: Any) -> "Problem":
+    def fixing(self, indices: Any) -> Problem:
         is_free = self.is_free.copy()
         is_free[indices] = False
         return replace(self, is_free=is_free)
 
-    def on(self, data: Any) -> "Problem":
+    def on(self, data: Any) -> Problem:
         return replace(self, cost=self.cost.on(data))
 
     @property

@@ -21,7 +21,7 @@ def checked_limits(limits: Ranges, values: Mapping[str, float]) -> dict[str, tup
             low, high = given
             low = -math.inf if low is None else float(low)
             high = math.inf if high is None else float(high)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             low = high = math.nan
         if not low < high:
             raise InputError(

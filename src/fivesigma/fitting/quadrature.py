@@ -87,7 +87,7 @@ class Rule:
         self.is_exhausted = False
 
     @classmethod
-    def covering(cls, chart: Box, bounds: Floats | None = None) -> "Rule":
+    def covering(cls, chart: Box, bounds: Floats | None = None) -> Rule:
         """Of the whole domain, or of boxes in it, shape (boxes, D, 2)."""
         lower: Floats = np.zeros((1, chart.dimensions))
         upper = lower + 1

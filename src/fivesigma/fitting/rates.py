@@ -179,7 +179,7 @@ class BinRates(Rates):
         total = sums.sum()
         if self._is_partial:
             whole = self.model.integral(k, self.events).rule
-            total = whole.weights @ self.model.shapes[k](whole.points, values)
+            total = np.sum(whole.weights * self.model.shapes[k](whole.points, values))
         return np.fmax(sums / total, 0.0), at_nodes
 
     def _with(self, rules: Rules) -> Self:

@@ -67,7 +67,7 @@ class Fit(Tabulated):
             raise InputError(f"{name} was fixed in this fit; name one that was fitted.")
         return self.problem.names.index(name)
 
-    def plot(self, *, bins: int | None = None, axis: int = 0, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, bins: int | None = None, axis: int = 0, ax: Axes | None = None) -> Axes:
         """The data and the model in one variable, above their pulls."""
         axes: Axes = renderer("plot.fit", "plot_fit")(self, bins=bins, axis=axis, ax=ax)
         return axes

@@ -86,7 +86,7 @@ class Hypothesis:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, data: Any, model: Any, minuit: Any, seed: Seed) -> "Hypothesis":
+    def of(cls, data: Any, model: Any, minuit: Any, seed: Seed) -> Hypothesis:
         sample, fit = checked_sample(data, "of data"), None
         check_weights(sample, "the data")
         if len(sample) < 2:

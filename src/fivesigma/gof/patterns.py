@@ -42,7 +42,7 @@ class KResult(Result):
         for name in ("radii", "excess"):
             object.__setattr__(self, name, read_only(getattr(self, name)))
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """L(r) − r in its global envelope."""
         axes: Axes = renderer("plot.curves", "plot_k_function")(self, ax=ax)
         return axes

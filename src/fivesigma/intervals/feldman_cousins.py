@@ -176,5 +176,5 @@ def belt(result: Interval) -> Floats:
                 max(0, min(result.observed, result.background) - span), top + span, 60
             ).round()
         )
-        each = [feldman_cousins_poisson(n, result.background, cl=result.cl) for n in seen]
+        each = [feldman_cousins_poisson(int(n), result.background, cl=result.cl) for n in seen]
     return np.array([(x, ends.lower, ends.upper) for x, ends in zip(seen, each, strict=True)])

@@ -47,7 +47,7 @@ class Interval(Stored, Tabulated):
     def __contains__(self, value: float) -> bool:
         return self.lower <= value <= self.upper
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """The likelihood scan and the level that cuts it or, for Feldman and Cousins, the belt."""
         axes: Axes = renderer("plot.interval", "plot_interval")(self, ax=ax)
         return axes

@@ -6,7 +6,6 @@ precedence that a cut needs; `^` is a power. A column with an awkward name goes 
 
 import ast
 import re
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial, reduce
 from typing import Any
@@ -66,9 +65,6 @@ _KEYWORDS = ("and", "or", "not", "True", "False")
 
 Evaluator = Callable[[Mapping[str, Array]], Any]
 
-# Python 3.11 can fail if two threads parse at once.
-_PARSING = threading.Lock()
-
 
 class Expression:
     """`lookup` gives the file's name for a column, or None; `missing` words the error."""
@@ -87,12 +83,11 @@ class Expression:
         self.is_column = lookup(text) is not None
         try:
             source = _TOKEN.sub(self._translate, f"`{text}`" if self.is_column else text)
-            with _PARSING:
-                tree = ast.parse(source.strip(), mode="eval").body
+            tree = ast.parse(source.strip(), mode="eval").body
             self._evaluate = self._compile(tree)
             self.conditions = dict(self._conditions(tree))
             self.factors = set(self._factors(tree))
-        except (SyntaxError, UnicodeError, OverflowError, RecursionError, MemoryError):
+        except SyntaxError, UnicodeError, OverflowError, RecursionError, MemoryError:
             raise InputError(
                 f"cannot read {text!r} as a column or an expression such as "
                 "'pt > 2 and abs(eta) < 2.4'; use == to compare, backticks round odd names, "

@@ -44,7 +44,7 @@ class File:
     def suffix(self) -> str:
         return PurePath(self.path.split("?")[0] if self.is_remote else self.path).suffix.lower()
 
-    def absolute(self) -> "File":
+    def absolute(self) -> File:
         return self if self.is_remote else replace(self, path=os.path.join(os.getcwd(), self.path))
 
     @contextmanager

@@ -48,7 +48,7 @@ class Identity:
     evidence_ratio: float = 1.0
     best: int = 0  # of the observed values, the one to report
 
-    def difference(self, other: "Identity") -> str | None:
+    def difference(self, other: Identity) -> str | None:
         if self.seed != other.seed:
             return f"another seed ({other.seed})"
         pairs = (
@@ -89,7 +89,7 @@ class Checkpoint:
         write_atomically(path, "".join(map(_line, [header, *records])))
 
     @classmethod
-    def load(cls, path: PathLike, salvage: bool = False) -> "Checkpoint":
+    def load(cls, path: PathLike, salvage: bool = False) -> Checkpoint:
         try:
             lines = Path(path).read_bytes().splitlines()
         except OSError as error:

@@ -98,7 +98,7 @@ def find_spectrum(operator: Operator, block: int, rng: np.random.Generator) -> S
     def outside(columns: Floats) -> Floats:
         return columns - basis @ (basis.T @ columns)
 
-    rest = np.zeros((size, block), np.float32)
+    rest: Floats = np.zeros((size, block), np.float32)
     square, cube = 2 * leaks.sum(), 3 * values @ leaks
     if basis.shape[1] < size:
         rest = outside(apply(outside(_signs(size, block, rng))))

@@ -50,14 +50,14 @@ class Tail:
         method: str,
         n_draws: int = 0,
         is_bound: bool = False,
-    ) -> "Tail":
+    ) -> Tail:
         log_pvalue = min(0.0, float(log_pvalue))
         # Underflow must not print as certainty.
         pvalue = max(math.exp(log_pvalue), math.ulp(0.0))
         return cls(pvalue, log_pvalue, float(rel_error), method, n_draws, is_bound)
 
     @classmethod
-    def from_counts(cls, reached: int, count: int) -> "Tail":
+    def from_counts(cls, reached: int, count: int) -> Tail:
         pvalue = (1 + reached) / (1 + count)
         rel_error = math.sqrt((1 - pvalue) / (pvalue * count))
         return cls(pvalue, math.log(pvalue), rel_error, "sampled", count, not reached)

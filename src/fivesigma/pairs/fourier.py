@@ -10,7 +10,6 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -22,8 +21,6 @@ from fivesigma.pairs.engine import Engine
 from fivesigma.pairs.kernels import Gaussian, Kernel
 from fivesigma.pairs.mesh import Mesh, Selection
 from fivesigma.pairs.neighbours import Neighbours, tabulate
-
-Output = TypeVar("Output")
 
 # This reproduces a Gaussian to about 1e-6.
 _CELLS_PER_WIDTH = 3.0
@@ -97,7 +94,7 @@ class Fourier(Engine):
         total: Floats = np.sum(terms, axis=0)
         return total
 
-    def _each_mesh(self, work: Callable[[Mesh], Output]) -> Iterator[tuple[Mesh, Output]]:
+    def _each_mesh[Output](self, work: Callable[[Mesh], Output]) -> Iterator[tuple[Mesh, Output]]:
         return zip(self._meshes, threaded_map(work, self._meshes), strict=True)
 
     def _direct_potentials(self, vectors: Floats) -> Iterator[tuple[Selection, Floats]]:

@@ -78,7 +78,7 @@ def _given_scales(scale: ScaleLike, names: tuple[str, ...]) -> Floats | None:
         scales = np.asarray(1.0 if listed is None else listed, dtype=float)
         if np.all(np.isfinite(scales) & (scales > 0)) and scales.shape in ((), (len(names),)):
             return np.broadcast_to(scales, len(names))
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         pass
     raise InputError(
         f"scale={scale!r} must be 'std', None for raw units, or a positive number for each "

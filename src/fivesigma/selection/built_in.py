@@ -30,7 +30,7 @@ class Events(NamedTuple):
     is_signal: Array
     weights: Floats
 
-    def only(self, rows: Array) -> "Events":
+    def only(self, rows: Array) -> Events:
         return Events(*(each[rows] for each in self))
 
     def loss(self, scores: Floats) -> float:

@@ -83,7 +83,7 @@ class Classifier(Tabulated):
         ]
         return replace(Combination.by_bonferroni(parts), test="Overtraining test")
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """The scores of signal and background, for events that were and were not trained on."""
         axes: Axes = renderer("plot.selection", "plot_classifier")(self, ax=ax)
         return axes

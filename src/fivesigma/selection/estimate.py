@@ -40,7 +40,7 @@ class Estimate(float):
         """Half the interval's length."""
         return (self.upper - self.lower) / 2
 
-    def complement(self) -> "Estimate":
+    def complement(self) -> Estimate:
         return Estimate(1 - self, 1 - self.upper, 1 - self.lower, self.notes)
 
     def __repr__(self) -> str:
@@ -76,7 +76,7 @@ class BinnedEstimate(Tabulated):
     def errors(self) -> Floats:
         return (self.upper - self.lower) / 2
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         axes: Axes = renderer("plot.selection", "plot_binned")(self, ax=ax)
         return axes
 

@@ -82,8 +82,8 @@ def _chained(units: Indices, values: Indices, may_be_copy: Array) -> Indices:
     ends = units[may_be_copy], size + values[may_be_copy]
     links = sparse.coo_array((np.ones(len(ends[0])), ends), shape=(2 * size, 2 * size))
     chains = connected_components(links, directed=False)[1][units]
-    is_chance = np.bincount(chains).max() > max(_LONGEST_CHAIN * size, 2 * np.bincount(units).max())
-    return units if is_chance else chains
+    longest = max(_LONGEST_CHAIN * size, 2 * int(np.bincount(units).max()))
+    return units if np.bincount(chains).max() > longest else chains
 
 
 def units_of(a: Sample, b: Sample) -> Indices:

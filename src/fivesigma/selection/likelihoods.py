@@ -23,7 +23,7 @@ class Likelihoods:
     def has_samples(self) -> bool:
         return any(each.sample for each in self.sources)
 
-    def halved(self, rng: np.random.Generator) -> "Likelihoods":
+    def halved(self, rng: np.random.Generator) -> Likelihoods:
         """With a random half of each control sample."""
         halves = (each.half(rng) if isinstance(each, Sampled) else each for each in self.sources)
         return replace(self, sources=tuple(halves))

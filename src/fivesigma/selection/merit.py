@@ -46,7 +46,7 @@ class BestCut(Tabulated):
     scanned: str
     seed: int
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """The merit against the cut that gains most."""
         axes: Axes = renderer("plot.selection", "plot_best_cut")(self, ax=ax)
         return axes

@@ -64,7 +64,7 @@ class Performance(Tabulated):
     def purity(self, n_signal: float, n_background: float) -> Estimate:
         return purity(self.efficiency, self.contamination, n_signal, n_background)
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """The distributions, and where the region lies."""
         axes: Axes = renderer("plot.selection", "plot_performance")(self, ax=ax)
         return axes

@@ -159,7 +159,7 @@ class Sampled(Population):
     def log_density(self, points: Floats) -> Floats:
         return self._smoothed(points)
 
-    def half(self, rng: np.random.Generator) -> "Sampled":
+    def half(self, rng: np.random.Generator) -> Sampled:
         sample = with_repeats_grouped(self.sample)
         units = np.arange(len(sample)) if sample.groups is None else sample.groups
         ids, units = np.unique(units, return_inverse=True)

@@ -34,13 +34,13 @@ class Acceptance(ABC):
             else self.accepts(Sample(events))
         )
 
-    def __or__(self, other: Any) -> "Acceptance":
+    def __or__(self, other: Any) -> Acceptance:
         return _Joined("or", self, as_acceptance(other))
 
-    def __and__(self, other: Any) -> "Acceptance":
+    def __and__(self, other: Any) -> Acceptance:
         return _Joined("and", self, as_acceptance(other))
 
-    def __invert__(self) -> "Acceptance":
+    def __invert__(self) -> Acceptance:
         return _Joined("not", self, self)
 
 

@@ -72,7 +72,7 @@ class Roc(Tabulated):
         """Negative weights make the curve double back."""
         return np.maximum.accumulate(self.contamination)
 
-    def inflated(self, factor: float) -> "Roc":
+    def inflated(self, factor: float) -> Roc:
         """With its variances multiplied."""
         area = self.area
         ends = area + factor**0.5 * (np.array([area.lower, area.upper]) - area)
@@ -98,7 +98,7 @@ class Roc(Tabulated):
     def efficiency_at(self, contamination: float) -> Estimate:
         return Estimate(*self.band(fraction("contamination", contamination))[:, 0])
 
-    def plot(self, *, label: str | None = None, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, label: str | None = None, ax: Axes | None = None) -> Axes:
         """The curve, in its band."""
         axes: Axes = renderer("plot.selection", "plot_roc")(self, label=label, ax=ax)
         return axes

@@ -20,10 +20,10 @@ class Extremes:
     ends: list[Floats]  # rows of value and weight: each column's lowest, then its highest negated
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats) -> "Extremes":
+    def of(cls, values: Floats, weights: Floats) -> Extremes:
         return cls([_lowest(end, weights) for column in values.T for end in (column, -column)])
 
-    def __add__(self, other: "Extremes") -> "Extremes":
+    def __add__(self, other: Extremes) -> Extremes:
         pairs = zip(self.ends, other.ends, strict=True)
         return Extremes([_lowest(*np.vstack(pair).T) for pair in pairs])
 

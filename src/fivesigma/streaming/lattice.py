@@ -26,7 +26,7 @@ class Lattice:
     shape: tuple[int, ...]
 
     @classmethod
-    def around(cls, glance: Floats, width: float, events: int) -> "Lattice | None":
+    def around(cls, glance: Floats, width: float, events: int) -> Lattice | None:
         """For (D, n) points that stand for this many events; None if it would be too large."""
         cell = width / _CELLS_PER_WIDTH[len(glance)]
         for tail in (0.0, 1e-4, 1e-3, 1e-2):

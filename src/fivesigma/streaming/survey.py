@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,12 +16,10 @@ from fivesigma.core.threads import threaded_map
 from fivesigma.io.lazy import Files
 from fivesigma.streaming.extremes import Extremes
 
-Output = TypeVar("Output")
-
 KEPT_EVENTS = 1 << 16
 
 
-def each_file(job: Callable[[int], Output], files: Files, label: str) -> Iterator[Output]:
+def each_file[Output](job: Callable[[int], Output], files: Files, label: str) -> Iterator[Output]:
     indices = range(len(files.files))
     if not has_executor():
         yield from threaded_map(job, indices, label)
@@ -43,7 +40,7 @@ class Survey:
     kept: Floats  # rows of a random key, the weight and the columns: those with the lowest keys
     extremes: Extremes
 
-    def __add__(self, other: "Survey") -> "Survey":
+    def __add__(self, other: Survey) -> Survey:
         count, step = self.count + other.count, other.mean - self.mean
         share, kept = other.count / max(count, 1), np.vstack([self.kept, other.kept])
         return Survey(

@@ -32,11 +32,11 @@ class Call:
     @classmethod
     def checked(
         cls, a: Any, b: Any, method: Method | None, exchangeable: bool, rng: RngLike
-    ) -> "Call":
+    ) -> Call:
         check_method(method)
         return cls(*tested_samples(a, b), method, bool(exchangeable), Seed.of(rng))
 
-    def unweighted(self) -> "Call":
+    def unweighted(self) -> Call:
         """With plain samples, where that is the better test and no other null was asked for."""
         if self.given or self.exchangeable or isinstance(self.method, Sampled):
             return self

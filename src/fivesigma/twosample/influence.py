@@ -41,7 +41,7 @@ class Influence:
         crossed = np.einsum("i,ij,ij->", amplitudes, fields, causes)
         return float(np.vdot(self.response.T @ fields, self.causes.T @ self.causes) - 2 * crossed)
 
-    def on_cells(self, cells: Cells, amplitudes: Floats) -> "Influence | None":
+    def on_cells(self, cells: Cells, amplitudes: Floats) -> Influence | None:
         """None unless the causes are a smooth function of position, as a model's scores are."""
         index, count = np.asarray(cells.index), len(cells.mass)
 
@@ -54,7 +54,7 @@ class Influence:
         kept = column_dots(causes, causes) / column_dots(self.causes, self.causes).clip(1e-300)
         return Influence(response, causes) if kept.min() > _KEPT_ON_CELLS else None
 
-    def of_rows(self, events: Indices, units: Indices) -> "Influence":
+    def of_rows(self, events: Indices, units: Indices) -> Influence:
         return Influence(self.response[events], self.causes[units])
 
 

@@ -55,8 +55,8 @@ class Location(Tabulated):
         return np.asarray(sum((self.pvalues <= limit).astype(np.int8) for limit in limits))
 
     def plot(
-        self, x: str | int | None = None, y: str | int | None = None, *, ax: "Axes | None" = None
-    ) -> "Axes":
+        self, x: str | int | None = None, y: str | int | None = None, *, ax: Axes | None = None
+    ) -> Axes:
         """The events in bands, in two columns: by default those that show the difference best."""
         axes: Axes = renderer("plot.location", "plot_location")(self, x, y, ax=ax)
         return axes

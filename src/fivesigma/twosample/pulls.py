@@ -73,7 +73,9 @@ class ChiSquare(BinnedForm):
     @property
     def may_merge(self) -> bool:
         """A group that fills rare bins alone adds a constant to χ², which cells cannot tell."""
-        return super().may_merge and (self.design.groups is None or self.own.max() < _RARE_GROUP)
+        return super().may_merge and (
+            self.design.groups is None or float(self.own.max()) < _RARE_GROUP
+        )
 
     @property
     def ndf(self) -> int:

@@ -82,7 +82,7 @@ def _windows(signal: Window, sidebands: Sequence[Window]) -> Floats:
         is_valid = np.isfinite(edges).all() and (np.diff(edges) >= 0).all()
         if is_valid and windows.shape[1] == 2 and (windows[:, 1] > windows[:, 0]).all():
             return windows
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(
         f"signal={signal!r} and sidebands={sidebands!r} must be finite (low, high) windows that "
