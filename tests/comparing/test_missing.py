@@ -82,3 +82,9 @@ def test_twice_the_jets_or_a_lost_column_fails_the_command(suffix, rng, tmp_path
     assert status(same[["met", "Jet_pt"]], "--columns", "met") == 0
     assert status(same[["met", "Jet_pt"]]) == 1
     assert json.loads(capsys.readouterr().out.splitlines()[-1])["unmatched"] == ["Jet_eta"]
+
+
+def test_infinities_of_opposite_sign_differ(rng):
+    a, b = rng.normal(size=(2, 500))
+    a[:150], b[:150] = np.inf, -np.inf
+    assert fs.compare({"x": a}, {"x": b}, rng=1).sigma > 5

@@ -33,8 +33,7 @@ def tested_variable(column: Column, call: Call) -> Variable:
     present = np.isfinite(column.a), np.isfinite(column.b)
     if all(rows.all() for rows in present):
         return _variable(column, call, _of_values(_holding(call, column)))
-    flags = Categories(("missing", "present"), np.concatenate(present).astype(np.intp))
-    flagged = replace(column, categories=flags)
+    flagged = replace(column, categories=_states(np.concatenate([column.a, column.b])))
     rate = replace(_of_categories(flagged, call), test=_RATE_TEST)
     if not all(map(_has_enough, (call.a, call.b), present, strict=True)):
         return _variable(flagged, call, [(rate, 1.0)])
@@ -42,6 +41,12 @@ def tested_variable(column: Column, call: Call) -> Variable:
     results = [(result, share * (1 - _MISSING)) for result, share in _of_values(rest)]
     values = Column(column.name, *rest.one_variable(), None)
     return _variable(values, rest, [*results, (rate, _MISSING)])
+
+
+def _states(values: Floats) -> Categories:
+    codes = np.isfinite(values) + 2 * np.isposinf(values) + 3 * np.isneginf(values)
+    used, codes = np.unique(codes, return_inverse=True)
+    return Categories(tuple(("missing", "present", "inf", "-inf")[k] for k in used), codes)
 
 
 def _has_enough(sample: Sample, rows: Array) -> bool:

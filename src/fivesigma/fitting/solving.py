@@ -10,6 +10,7 @@ from fivesigma.fitting.minimising import Minimum, Problem
 from fivesigma.fitting.regularity import expected_root
 from fivesigma.fitting.result import Fit, curvature_from_root, fit_of
 
+_FADED = 1e-12  # of a rate
 _EDGE_ERRORS = 3.0  # how near an event may be to an edge that floats
 
 
@@ -127,13 +128,14 @@ def _on_an_edge(problem: Problem, found: Minimum, root: Floats) -> tuple[str, ..
 
 
 def _is_cut_off(cost: ModelCost, theta: Floats, moved: Floats) -> bool:
-    """Some events lose all their rate, and not by fading out as beside a narrowed peak."""
+    """Some events or bins lose all their rate, and not by fading out as beside a narrowed peak."""
     with np.errstate(all="ignore"):
-        after = cost.rates(moved)[0]
-        if not (is_lost := (after == 0) & (cost.counts is None or cost.counts != 0)).any():
+        if (after := cost.rates(moved)[0]).all():
             return False
-        kept = after[after != 0] / cost.rates(theta)[0][after != 0]
-    return bool(len(kept) > is_lost.sum() and kept.min() > 1e-12)
+        before = cost.rates(theta)[0]
+    is_seen = before > _FADED * before.max()
+    lost, kept = is_seen & (after == 0), is_seen & (after != 0)
+    return bool(0 < lost.sum() < kept.sum() and np.all(after[kept] > _FADED * before[kept]))
 
 
 def _improper(found: Minimum) -> str | None:
