@@ -249,3 +249,9 @@ def test_a_phase_goes_round_its_limits(rng):
     model = fs.Model(lambda x, p: 1 + 0.3 * np.cos(x - p), [turn], {"p": 2.5}, limits={"p": turn})
     fit = fs.fit(model, model.at(p=-2.6).generate(5000, rng=rng))
     assert fit.values["p"] == pytest.approx(-2.6, abs=4 * fit.errors["p"])
+
+
+@pytest.mark.parametrize("is_binned", [False, True])
+def test_a_polynomial_that_could_go_negative_has_no_edge(is_binned, rng):
+    pulls = [fit_shapes.pulls("raw polynomial", 1e3, is_binned, rng) for _ in range(30)]
+    assert np.isfinite(pulls).all()

@@ -7,6 +7,7 @@ import numpy as np
 from fivesigma.core.arrays import Array, Floats
 from fivesigma.fitting.costs import ModelCost, changes_along
 from fivesigma.fitting.minimising import Minimum, Problem
+from fivesigma.fitting.model import Model
 from fivesigma.fitting.regularity import expected_root
 from fivesigma.fitting.result import Fit, curvature_from_root, fit_of
 
@@ -119,12 +120,21 @@ def _on_an_edge(problem: Problem, found: Minimum, root: Floats) -> tuple[str, ..
     for k in np.setdiff1d(np.flatnonzero(errors > 0.03 * reach), cost.model.yield_indices):
         for step in (_EDGE_ERRORS * errors[k], -_EDGE_ERRORS * errors[k]):
             moved = found.theta + step * (np.arange(len(errors)) == k)
-            if _is_cut_off(cost, found.theta, moved.clip(*problem.limits.T)):
+            is_cut_off = _is_cut_off(cost, found.theta, moved.clip(*problem.limits.T))
+            if is_cut_off and _has_an_edge(cost.model.nearby(found.theta), k):
                 return (
                     f"{problem.names[k]} moves an edge of the density, where the likelihood gives "
                     "no errors; fix it, or smear the edge",
                 )
     return ()
+
+
+def _has_an_edge(model: Model, parameter: int) -> bool:
+    """Unlike a polynomial, which a move may take below zero too."""
+    return any(
+        parameter in own and not model.integral(k).values.all()
+        for k, own in enumerate(model.indices)
+    )
 
 
 def _is_cut_off(cost: ModelCost, theta: Floats, moved: Floats) -> bool:
