@@ -203,3 +203,13 @@ def test_flow_bins_follow_their_named_axes(rng):
     filled = hist.Hist(*axes).fill(x=rng.uniform(-1, 1, 4000), y=rng.uniform(0, 10, 4000))
     assert fs.gof_test(filled, model, rng=1).pvalue > 1e-3
     assert fs.gof_test(filled.fill(x=rng.random(4000), y=9.5), model, rng=1).sigma > 5
+
+
+def test_a_sentinel_just_beyond_a_trend_is_found(rng):
+    found = [fs.ks_test(*cures.trending(rng, share=0.05, value=8.0), rng=1) for _ in range(30)]
+    assert min(result.sigma for result in found) > 5
+
+
+def test_data_beyond_the_simulation_are_named(rng):
+    result = fs.ad_test(*cures.trending(rng, width=4.0), rng=1)
+    assert "of sample a lies beyond every event of the other" in str(result.notes)

@@ -18,8 +18,8 @@ _MIN_LOG_SPREAD = 0.1
 _NEGLIGIBLE = 0.1
 # The trend goes on past the heaviest event for as far as events get e³ times rarer.
 _REACH = 3.0
-# A long tail has wide gaps too, and the trend must go on across those.
-_GAP_MARGIN = 2.0
+# A long tail has wide gaps too, and the trend must go on across those. It has no ties.
+_GAP_MARGIN, _SENTINEL_EVENTS = 2.0, 10
 _CLIP = 8.0
 _CHUNK = 1 << 14
 
@@ -97,7 +97,10 @@ def _frame(pooled: Floats, own: Floats) -> tuple[float, float, float, float]:
         np.unique(own),
     )
     centre = distinct[len(distinct) // 2]
-    lower, upper = values.detached(_GAP_MARGIN)
+    lower, upper = (
+        [*wide, *(x for x in narrower if values.count(x, x) >= _SENTINEL_EVENTS)]
+        for wide, narrower in zip(values.detached(_GAP_MARGIN), values.detached(), strict=True)
+    )
     below = max((x for x in lower if x < centre), default=-np.inf)
     above = min((x for x in upper if x > centre), default=np.inf)
     bulk = own[(own > below) & (own < above)]

@@ -15,6 +15,7 @@ from fivesigma.null.labels import SignFlips
 from fivesigma.null.methods import Method, Sampled, check_method
 from fivesigma.null.solve import Verdict, solve
 from fivesigma.null.statistic import Statistic
+from fivesigma.twosample import damping
 from fivesigma.twosample.design import Design, choose_design
 from fivesigma.twosample.strays import count_strays
 from fivesigma.twosample.unweighting import unweighted
@@ -74,6 +75,8 @@ class Call:
         notes: tuple[str, ...] = (),
     ) -> Result:
         tail, (a, b) = verdict.tail, self.given or (self.a, self.b)
+        if damping.NOTE in design.notes and tail.method != "counted":
+            notes += damping.uncovered_notes(a, b)
         notes = (*input_notes(self.a, self.b), *design.notes, *notes, *tail.notes)
         method = None if self.method is None else repr(self.method)
         result = tail.result(

@@ -10,10 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fivesigma.core.arrays import Floats
+from fivesigma.core.sample import Sample
 from fivesigma.core.trend import Trend, find_trend
 
 # Where weights are small the trend is least sure, so no event gains more than this factor.
 _LARGEST_GAIN = 3.0
+_UNCOVERED, _FEWEST_BEYOND = 0.05, 20
 NOTE = (
     "The weights vary with position, so both samples were weighted down where they are large. The "
     "hypothesis tested is the same."
@@ -47,6 +49,21 @@ def find_damping(
         local = 1.0 if trend is None else np.exp(trend(points[:, part]))
         variances.append((w * w / np.maximum(local, 0.1)).sum() / w.sum() ** 2 / count)
     return Damping(trends, np.array(variances))
+
+
+def uncovered_notes(a: Sample, b: Sample) -> tuple[str, ...]:
+    """A trend can excuse events that lie beyond all the weighted ones, but cannot test them."""
+    notes = []
+    for (name, own), other in ((("a", a), b), (("b", b), a)):
+        if other.weights is not None:
+            beyond = (own.values < other.values.min(0)) | (own.values > other.values.max(0))
+            is_beyond = beyond.any(axis=1)
+            if (share := own.shares @ is_beyond) > _UNCOVERED and is_beyond.sum() >= _FEWEST_BEYOND:
+                notes.append(
+                    f"{share:.0%} of sample {name} lies beyond every event of the other, whose "
+                    "weights rise. That part is hardly tested; simulate it, or cut it off."
+                )
+    return tuple(notes)
 
 
 def damped(points: Floats, weights: tuple[Floats, Floats]) -> tuple[Floats, Floats] | None:
