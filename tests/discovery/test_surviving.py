@@ -95,3 +95,9 @@ def test_extra_terms_do_not_swallow_a_gross_peak(peak, rng):
     data = np.histogram(x, 240, (100, 160))
     with pytest.raises(fs.InputError, match="cannot be told"):
         fs.bump_hunt(data, "exponential", width=1.5, method=fs.Asymptotic(), rng=1)
+
+
+def test_a_steep_tail_at_an_end_is_no_swallowed_peak(rng):
+    name = "the Z's tail as a line"
+    result = backgrounds.hunt(name, backgrounds.spectrum(name, 1e7, rng), method=fs.Toys(19), rng=1)
+    assert result.local_sigma < 4.5
