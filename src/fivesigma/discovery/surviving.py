@@ -21,7 +21,7 @@ MOST_TERMS = 12
 # Several, since a symmetric spectrum has no use for every second one.
 _TRIED_TERMS = 3
 # A series that needs more terms than this converges slowly, and gets a second spare one.
-_SLOW_TERMS = 5
+_SLOW_TERMS = 3
 # The χ² of the change in yield that chance explains, and the share of q that does not matter.
 _CHANCE, _SLIGHT = 4.0, 0.03
 # The q at which another peak is real.
