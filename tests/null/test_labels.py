@@ -18,7 +18,8 @@ def state_counts(labels, states, weights=None):
 @pytest.mark.parametrize("labels", SCHEMES)
 def test_every_state_is_equally_likely_before_and_after_a_move(labels):
     states = labels.draw(KEY, slice(0, 50_000))
-    for each in (states, labels.moved(np.uint64(8), 0, states, 1.7)):
+    moved = (labels.moved(np.uint64(8), 0, states, 1.7, nearby) for nearby in (False, True))
+    for each in (states, *moved):
         assert stats.chisquare(state_counts(labels, each)).pvalue > 1e-3
 
 

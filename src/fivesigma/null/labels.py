@@ -55,10 +55,12 @@ class Labels(ABC):
         _draw_tilted(key, first, self.mean, self._has_fixed_total, odds, states, log_proposal)
         return states, -self.log_count - log_proposal
 
-    def moved(self, key: np.uint64, first: int, states: Array, changes: float) -> Array:
-        """After a symmetric step of about this many swaps or flips."""
+    def moved(
+        self, key: np.uint64, first: int, states: Array, changes: float, nearby: bool = False
+    ) -> Array:
+        """After a symmetric step of about this many swaps or flips; half may be `nearby`."""
         out: Array = states.copy()
-        _move(key, first, changes, self._has_fixed_total, out)
+        _move(key, first, changes, self._has_fixed_total, nearby, out)
         return out
 
 
@@ -188,7 +190,9 @@ def _draw_tilted(
 
 
 @jit
-def _move(key: np.uint64, first: int, changes: float, fixed_total: bool, states: Array) -> None:
+def _move(
+    key: np.uint64, first: int, changes: float, fixed_total: bool, nearby: bool, states: Array
+) -> None:
     size = states.shape[1]
     ones = np.empty(size + 1, np.int64)
     for draw in range(len(states)):
@@ -203,10 +207,10 @@ def _move(key: np.uint64, first: int, changes: float, fixed_total: bool, states:
                 state[unit] ^= 1
                 continue
             slot = int(_uniform(stream, 3 * change + 2) * count)
-            # Half the swaps are with a unit nearby, on any scale. Where units are in order, only
-            # those can still move a few events that have reached the end of a large sample.
+            # On any scale. Where units are in order, only such swaps can still move a few events
+            # that have reached the end of a large sample.
             reach = 4 * _uniform(stream, 3 * change + 3) - 2
-            if -1 < reach < 1:
+            if nearby and -1 < reach < 1:
                 unit = ones[slot] + (int(size**reach) if reach > 0 else -int(size**-reach))
             if 0 <= unit < size and not state[unit]:
                 state[ones[slot]], state[unit], ones[slot] = 0, 1, unit

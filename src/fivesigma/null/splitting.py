@@ -22,6 +22,8 @@ _ISLANDS = 16
 _PILOT_POPULATION = 128
 _SURVIVING = 0.3
 _TARGET_ACCEPTANCE = 0.3
+# Below this, swaps with nearby units join in. They mix worse, as long as others get through.
+_STUCK_ACCEPTANCE = 0.1
 _MOVES = 8
 _MAX_MOVES = 64
 # How far past the bound the pilot must get for the bound to be safe: many times its error.
@@ -39,7 +41,7 @@ class _Climb:
         self.evaluations, self._level = 0, -math.inf
         self._scores = self._score(self._states)
         self.log_islands = np.zeros(_ISLANDS)
-        self.has_arrived = False
+        self.has_arrived = self._is_stuck = False
 
     @property
     def log_estimate(self) -> float:
@@ -103,12 +105,13 @@ class _Climb:
         alive = np.flatnonzero(np.repeat(self.log_islands > -np.inf, self._per_island))
         for _ in range(moves):
             tried = self._labels.moved(
-                self._key, self.evaluations, self._states[alive], self._changes
+                self._key, self.evaluations, self._states[alive], self._changes, self._is_stuck
             )
             scores = self._score(tried)
             accepted = scores >= level
             self._states[alive[accepted]] = tried[accepted]
             self._scores[alive[accepted]] = scores[accepted]
+            self._is_stuck |= self._changes == 1 and bool(accepted.mean() < _STUCK_ACCEPTANCE)
             step = math.exp(2 * (accepted.mean() - _TARGET_ACCEPTANCE))
             self._changes = float(np.clip(self._changes * step, 1.0, self._labels.size / 2))
 
