@@ -98,11 +98,13 @@ class Search:
 
     def check_not_swallowed(self, plain: Search) -> None:
         """Many terms can imitate a real peak at an end of the range, or a wider one."""
+        if self.n_terms <= _TRIED_TERMS:
+            return
         position, width = (x.flat[plain.best] for x in (self.peaks.positions, self.peaks.widths))
         is_near = np.abs(self.spectra.centres - position) < _DIP_WIDTHS * width
         factors = (self._background / plain.spectra.expected)[is_near]
         # A steep tail at an end is much like half a peak, but has no top.
-        has_top = self.n_terms > _TRIED_TERMS and 0 < factors.argmax() < len(factors) - 1
+        has_top = 0 < factors.argmax() < len(factors) - 1
         gain = plain.q + plain._deviance() - self._deviance()
         if has_top and plain.q > max(_ANOTHER, gain / 2, self.q / _SWALLOWED):
             raise InputError(
